@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real livers and captures."""
+    if not os.environ.get("NAVLIB_DATA"):
+        pytest.skip("NAVLIB_DATA is not set")
+    return Path(os.environ["NAVLIB_DATA"])
