@@ -1,0 +1,1 @@
+"""Meshing, elasticity, loads and sensors."""
