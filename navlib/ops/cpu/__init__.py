@@ -1,0 +1,1 @@
+"""numba kernels. They take checked, contiguous batches of shape (clouds, points, dimensions)."""
