@@ -1,0 +1,21 @@
+"""Files in and out. Units and frames end here: whatever is returned is in millimetres and LPS."""
+
+from navlib.io.clouds import read_cloud
+from navlib.io.conventions import Convention
+from navlib.io.files import atomic_folder, atomic_path
+from navlib.io.models import Model, read_model
+from navlib.io.poses import read_landmarks, read_matrix
+from navlib.io.targets import Target, read_target
+
+__all__ = [
+    "Convention",
+    "Model",
+    "Target",
+    "atomic_folder",
+    "atomic_path",
+    "read_cloud",
+    "read_landmarks",
+    "read_matrix",
+    "read_model",
+    "read_target",
+]

@@ -1,0 +1,117 @@
+"""Clear errors while reading, and writing that leaves either everything or nothing."""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from navlib.errors import NavlibError
+
+FilePath = str | PathLike[str]
+
+MAX_FILE_BYTES = 2 * 1024**3
+_DOUBLE_SUFFIXES = (".nii.gz", ".seg.nrrd", ".mrk.json")
+
+
+def suffix_of(path: Path) -> str:
+    """The lower-case ending that names a file's format."""
+    return next((double for double in _DOUBLE_SUFFIXES if path.name.lower().endswith(double)), path.suffix.lower())
+
+
+def input_file(source: FilePath, role: str, suffixes: Collection[str]) -> Path:
+    """The path of a file that exists, has content and is in one of the formats that its role allows."""
+    path = Path(source).expanduser()
+    with reading(path):
+        if not path.exists():
+            raise NavlibError(f"{path}: no such file. Check the path of the {role}.")
+        if not path.is_file():
+            raise NavlibError(f"{path}: this is not a file. Give the file that holds the {role}.")
+        size = path.stat().st_size
+    if suffix_of(path) not in suffixes:
+        raise NavlibError(f"{path}: navlib reads no {role} of this format. Use one of: {' '.join(suffixes)}")
+    if size == 0:
+        raise NavlibError(f"{path}: the file is empty. Export the {role} again.")
+    if size > MAX_FILE_BYTES:
+        raise NavlibError(f"{path}: the file is larger than the limit of 2 GiB. Crop or decimate the {role}.")
+    return path
+
+
+def damaged(path: Path, detail: str) -> NavlibError:
+    """The error for a file whose content is not what its format promises."""
+    return NavlibError(f"{path}: the file is cut short or damaged ({detail}). Copy or export it again.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a parser raises into one line about the file."""
+    try:
+        yield
+    except (NavlibError, ImportError):
+        raise
+    except UnicodeDecodeError as error:
+        raise NavlibError(f"{path}: the file is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
+    except PermissionError as error:
+        raise NavlibError(f"{path}: no permission to read the file. Change its permissions.") from error
+    except Exception as error:
+        raise damaged(path, f"it does not parse as {suffix_of(path)}") from error
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NavlibError(f"{path}: cannot write here ({error.strerror or error}). Choose another place.") from error
+
+
+@contextmanager
+def atomic_path(path: FilePath) -> Iterator[Path]:
+    """Yield a temporary path of the same name, which replaces `path` only if the block succeeds."""
+    path = Path(path).expanduser()
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".navlib-", dir=path.parent) as scratch:
+            yield Path(scratch, path.name)
+            Path(scratch, path.name).replace(path)
+
+
+@contextmanager
+def atomic_folder(folder: FilePath, *, index: str, replaces: Collection[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder, whose entries move into `folder` only if the block succeeds.
+
+    The entries named in `replaces` are removed, and no other is touched. The file named `index` leaves first and
+    arrives last, so whoever finds it finds the whole set that it describes.
+    """
+    folder = Path(folder).expanduser()
+    with _writing(folder):
+        nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+        with tempfile.TemporaryDirectory(prefix=".navlib-", dir=nearest) as scratch:
+            new, old = Path(scratch, "new"), Path(scratch, "old")
+            new.mkdir()
+            old.mkdir()
+            yield new
+            folder.mkdir(parents=True, exist_ok=True)
+            leaving = sorted((e for e in folder.iterdir() if e.name in replaces), key=lambda e: e.name != index)
+            arriving = sorted(new.iterdir(), key=lambda entry: entry.name == index)
+            refuse_to_overwrite(folder, {entry.name for entry in arriving} - set(replaces))
+            _move_all([(e, old / e.name) for e in leaving] + [(e, folder / e.name) for e in arriving])
+
+
+def refuse_to_overwrite(folder: Path, names: Collection[str]) -> None:
+    """Stop if the folder holds any of these names."""
+    for name in sorted(names):
+        if (folder / name).exists():
+            raise NavlibError(f"{folder / name}: an output would overwrite this file. Choose another output folder.")
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    done = []
+    try:
+        for source, destination in moves:
+            source.rename(destination)
+            done.append((source, destination))
+    except BaseException:
+        for source, destination in reversed(done):
+            destination.rename(source)
+        raise

@@ -1,0 +1,196 @@
+"""Mesh files, with 3D Slicer's frame marks. Importing this module loads neither PyVista nor VTK."""
+
+from __future__ import annotations
+
+import errno
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from navlib.io.conventions import Convention, marked_space
+from navlib.io.files import damaged, reading, suffix_of
+from navlib.io.gltf import write_gltf
+from navlib.io.ply import check_ply
+
+if TYPE_CHECKING:
+    import pyvista as pv
+
+# The VTK module, reader and writer of each format.
+_VTK_CLASSES = {
+    ".stl": ("vtkIOGeometry", "vtkSTLReader", "vtkSTLWriter"),
+    ".obj": ("vtkIOGeometry", "vtkOBJReader", "vtkOBJWriter"),
+    ".ply": ("vtkIOPLY", "vtkPLYReader", "vtkPLYWriter"),
+    ".vtk": ("vtkIOLegacy", "vtkDataSetReader", "vtkDataSetWriter"),
+    ".vtp": ("vtkIOXML", "vtkXMLPolyDataReader", "vtkXMLPolyDataWriter"),
+    ".vtu": ("vtkIOXML", "vtkXMLUnstructuredGridReader", "vtkXMLUnstructuredGridWriter"),
+    ".gltf": ("vtkIOGeometry", "vtkGLTFReader", ""),
+    ".glb": ("vtkIOGeometry", "vtkGLTFReader", ""),
+}
+MESH_SUFFIXES = (*_VTK_CLASSES, ".msh")
+_GLTF = (".gltf", ".glb")
+_HEADER_BYTES = 4096
+_VTK_OUTPUT = threading.Lock()  # VTK has one message window for the whole process
+
+
+def read_mesh(path: Path, units: str | None, space: str | None) -> tuple[pv.DataSet, Convention]:
+    """A whole mesh as the file holds it, and the convention of its coordinates."""
+    import pyvista as pv
+
+    suffix = suffix_of(path)
+    convention = Convention.of(units or ("m" if suffix in _GLTF else None), space)
+    with reading(path):
+        if suffix == ".ply":
+            check_ply(path)
+        mesh = pv.from_meshio(import_module("meshio").gmsh.read(path)) if suffix == ".msh" else _read_with_vtk(path)
+        if not _indices_are_valid(mesh):
+            raise damaged(path, "a face uses a vertex that is not there")
+        if _ends_inside_a_face(path, mesh):
+            raise damaged(path, "its last line is unfinished")
+        return mesh, convention.unless_stated(space=_stated_space(path, mesh))
+
+
+def write_mesh(path: Path, mesh: pv.DataSet, convention: Convention) -> None:
+    """Write a mesh that is in millimetres and LPS in the given convention, marked as 3D Slicer marks it."""
+    import pyvista as pv
+
+    suffix, mark = suffix_of(path), f"navlib output. SPACE={convention.space}"
+    mesh = mesh.copy()
+    mesh.points = convention.from_navlib(np.asarray(mesh.points))
+    for arrays in (mesh.point_data, mesh.cell_data):
+        if arrays.active_normals_name:  # they belong to the shape before it moved
+            arrays.remove(arrays.active_normals_name)
+    if suffix in _GLTF:
+        surface = triangles(mesh)
+        return write_gltf(path, surface.points, surface.regular_faces)
+    if suffix == ".msh":
+        return _write_gmsh(path, mesh)
+
+    writer = _vtk_object(suffix, writer=True)
+    if suffix in (".stl", ".ply", ".vtk"):
+        writer.SetFileTypeToBinary()
+    if suffix in (".stl", ".vtk"):
+        writer.SetHeader(mark)
+    if suffix == ".vtk":
+        writer.SetFileVersion(42)  # what every other program reads
+    if suffix == ".ply":
+        writer.AddComment(mark)
+    if suffix in (".vtp", ".vtu") or "SPACE" in mesh.field_data:
+        mesh.field_data["SPACE"] = [convention.space]
+    writer.SetFileName(str(path))
+    writer.SetInputData(pv.wrap(mesh))
+    with _vtk_messages() as messages:
+        writer.Write()
+    if messages or writer.GetErrorCode():
+        raise OSError(errno.EIO, f"{path.name} could not be written")
+    if suffix == ".obj":
+        path.write_bytes(f"# {mark}\n".encode() + path.read_bytes())
+
+
+def triangles(mesh: pv.DataSet) -> pv.PolyData:
+    """The triangles of a surface mesh, or of the boundary of a volume mesh."""
+    import pyvista as pv
+    from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+    from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
+
+    if isinstance(mesh, pv.UnstructuredGrid):
+        # Meshers often store the boundary beside the volume, which would give each face twice.
+        _, first_of_kind = np.unique(mesh.celltypes, return_index=True)
+        solids = [mesh.celltypes[cell] for cell in first_of_kind if mesh.GetCell(cell).GetCellDimension() == 3]
+        if 0 < len(solids) < len(first_of_kind):
+            mesh = mesh.extract_cells(np.isin(mesh.celltypes, solids))
+    boundary, split = vtkDataSetSurfaceFilter(), vtkTriangleFilter()
+    boundary.SetInputData(mesh)
+    split.SetInputConnection(boundary.GetOutputPort())
+    split.PassVertsOff()
+    split.PassLinesOff()
+    split.Update()
+    return pv.wrap(split.GetOutput())
+
+
+def single_mesh(data: pv.DataSet | pv.MultiBlock) -> pv.DataSet:
+    """The mesh itself, or all the parts of a scene as one."""
+    import pyvista as pv
+
+    return data.combine() if isinstance(data, pv.MultiBlock) else data
+
+
+@contextmanager
+def _vtk_messages() -> Iterator[list[str]]:
+    """Keep VTK's complaints off the terminal, and list them once the block has ended."""
+    from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
+
+    messages: list[str] = []
+    with _VTK_OUTPUT:
+        usual, window = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+        verbosity = vtkLogger.GetCurrentVerbosityCutoff()
+        vtkOutputWindow.SetInstance(window)
+        vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
+        try:
+            yield messages
+        finally:
+            vtkOutputWindow.SetInstance(usual)
+            vtkLogger.SetStderrVerbosity(verbosity)
+        messages += [message for message in (window.GetOutput() or "").split("\n\n") if message.strip()]
+
+
+def _vtk_object(suffix: str, writer: bool = False) -> Any:
+    module, *classes = _VTK_CLASSES[suffix]
+    return getattr(import_module(f"vtkmodules.{module}"), classes[writer])()
+
+
+def _read_with_vtk(path: Path) -> pv.DataSet:
+    import pyvista as pv
+
+    suffix = suffix_of(path)
+    path.open("rb").close()  # VTK would report a file without permission as a damaged one
+    reader = _vtk_object(suffix)
+    reader.SetFileName(str(path))
+    with _vtk_messages() as messages:
+        reader.Update()
+    # The legacy reader only warns of missing data. The others warn of materials and the like.
+    if any(suffix == ".vtk" or "ERROR" in message for message in messages):
+        raise damaged(path, f"it does not parse as {suffix}")
+    return single_mesh(pv.wrap(reader.GetOutputDataObject(0)))
+
+
+def _write_gmsh(path: Path, mesh: pv.DataSet) -> None:
+    import meshio
+    import pyvista as pv
+
+    converted = pv.to_meshio(mesh)
+    untagged = [np.zeros(len(block), dtype=int) for block in converted.cells]
+    tags = {name: converted.cell_data.get(name, untagged) for name in ("gmsh:physical", "gmsh:geometrical")}
+    meshio.gmsh.write(path, meshio.Mesh(converted.points, converted.cells, cell_data=tags), "2.2", binary=False)
+
+
+def _indices_are_valid(mesh: pv.DataSet) -> bool:
+    import pyvista as pv
+
+    if isinstance(mesh, pv.PolyData):
+        used = pv.convert_array(mesh.GetPolys().GetConnectivityArray())
+    elif isinstance(mesh, pv.UnstructuredGrid) and mesh.n_cells:
+        used = mesh.cell_connectivity
+    else:
+        return True
+    return used.size == 0 or (used.min() >= 0 and used.max() < mesh.n_points)
+
+
+def _ends_inside_a_face(path: Path, mesh: pv.DataSet) -> bool:
+    """OBJ declares no counts, so a cut shows only as an unfinished last line together with an open surface."""
+    if suffix_of(path) != ".obj":
+        return False
+    last_line = path.read_bytes().rpartition(b"\n")[2]
+    return last_line.startswith((b"f", b"v")) and triangles(mesh).clean().n_open_edges > 0
+
+
+def _stated_space(path: Path, mesh: pv.DataSet) -> str | None:
+    if suffix_of(path) in (".stl", ".obj", ".ply", ".vtk"):
+        with path.open("rb") as file:
+            if space := marked_space(file.read(_HEADER_BYTES).decode("latin-1")):
+                return space
+    return marked_space(f"SPACE={mesh.field_data['SPACE'][0]}") if "SPACE" in mesh.field_data else None

@@ -1,0 +1,102 @@
+"""Structures to carry into the patient's frame, each written back as it came."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from navlib.arrays import Floats
+from navlib.errors import NavlibError
+from navlib.io.clouds import point_rows, read_npy
+from navlib.io.conventions import Convention
+from navlib.io.files import FilePath, atomic_path, input_file, suffix_of
+from navlib.io.markups import MARKUPS_SUFFIX, Markups
+from navlib.io.meshes import MESH_SUFFIXES, read_mesh, write_mesh
+from navlib.io.tables import TABLE_SUFFIXES, Table
+
+if TYPE_CHECKING:
+    import pyvista as pv
+
+TARGET_SUFFIXES = (*MESH_SUFFIXES, *TABLE_SUFFIXES, MARKUPS_SUFFIX, ".npy")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A mesh or a list of points from a file. `points` and `mesh` are in millimetres and LPS."""
+
+    path: Path
+    points: Floats
+    convention: Convention
+    _write: Callable[[Path, Floats], None]
+    labels: list[str] | None = None
+    mesh: pv.DataSet | None = None
+
+    def write(self, path: FilePath, points: Floats) -> None:
+        """Write the target with its points moved to `points` (mm, LPS), in its own format, units and frame."""
+        if suffix_of(Path(path)) != suffix_of(self.path):
+            raise NavlibError(f"{path}: this target is written as {suffix_of(self.path)}. Give the name that ending.")
+        with atomic_path(path) as temporary:
+            self._write(temporary, points)
+
+
+def read_target(source: FilePath, *, units: str | None = None, space: str | None = None) -> Target:
+    """Read a mesh or a list of points. `units` and `space` describe a file that does not say which it uses."""
+    path = input_file(source, "target", TARGET_SUFFIXES)
+    if suffix_of(path) in MESH_SUFFIXES:
+        target = _mesh_target(path, units, space)
+    elif suffix_of(path) in TABLE_SUFFIXES:
+        target = _table_target(path, Convention.of(units, space))
+    elif suffix_of(path) == MARKUPS_SUFFIX:
+        markups = Markups(path)
+        target = Target(path, markups.points, markups.convention, markups.write, labels=markups.labels)
+    else:
+        target = _array_target(path, Convention.of(units, space))
+    if not len(target.points):
+        raise NavlibError(f"{path}: the file holds no points. Export the target again.")
+    if not np.isfinite(target.points).all():
+        raise NavlibError(f"{path}: some points are NaN or infinite. Export the target again.")
+    return target
+
+
+def _mesh_target(path: Path, units: str | None, space: str | None) -> Target:
+    import pyvista as pv
+
+    mesh, convention = read_mesh(path, units, space)
+    if isinstance(mesh, pv.ImageData | pv.RectilinearGrid):
+        raise NavlibError(f"{path}: this is an image. Export the target as a surface model.")
+    points = convention.to_navlib(np.asarray(mesh.points))
+    mesh.points = points
+
+    def write(destination: Path, moved: Floats) -> None:
+        copy = mesh.copy()
+        copy.points = moved
+        write_mesh(destination, copy, convention)
+
+    return Target(path, points, convention, write, mesh=mesh)
+
+
+def _table_target(path: Path, assumed: Convention) -> Target:
+    table = Table(path)
+    (triple,) = table.triples(1)
+    convention = table.convention(triple, assumed)
+    return Target(
+        path,
+        convention.to_navlib(table.coordinates(triple, finite=True)),
+        convention,
+        lambda destination, moved: table.write(destination, triple, convention.from_navlib(moved)),
+        labels=table.labels(triple),
+    )
+
+
+def _array_target(path: Path, convention: Convention) -> Target:
+    values = read_npy(path)
+
+    def write(destination: Path, moved: Floats) -> None:
+        with destination.open("wb") as file:
+            np.save(file, convention.from_navlib(moved).reshape(values.shape))
+
+    return Target(path, convention.to_navlib(point_rows(np.atleast_2d(values), str(path))), convention, write)
