@@ -1,0 +1,260 @@
+"""An adult liver with its veins and tumours, drawn by code.
+
+Shapes are fields on a grid: negative inside, and near their zero level about the distance to it. All positions are
+millimetres in LPS: x to the patient's left, y to the back, z to the head.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from navlib.arrays import Floats
+
+if TYPE_CHECKING:
+    import pyvista as pv
+
+LOW, HIGH = np.array([-126.0, -102.0, -126.0]), np.array([156.0, 108.0, 96.0])
+LIVER_PITCH, VESSEL_PITCH = 2.0, 1.25
+
+# The visceral surface passes through these points: it looks down, back and to the left.
+VISCERAL_SURFACE = (
+    *(
+        (-100, -10, -94),
+        (-100, 40, -84),
+        (-70, -60, -74),
+        (-20, -80, -56),
+        (30, -80, -46),
+        (80, -68, -22),
+    ),  # lower edge
+    *((125, -35, 32), (85, -20, 28), (50, -40, -4), (55, 5, 34)),  # over the stomach
+    *((-60, -10, -44), (-15, -25, -18), (15, -5, -10)),  # over the colon and the duodenum
+    *((-55, 40, -24), (-55, 85, -30), (-10, 60, -2), (25, 45, 22)),  # over the right kidney
+)
+PORTA = (2, -6, -2)
+VENA_CAVA = ((12, 40, -40), (10, 33, 20), (14, 24, 80))
+CONFLUENCE = (8, 14, 44)
+# The main branches, each from its root outwards. Smaller ones grow from them.
+PORTAL_VEINS = (
+    (PORTA, (-14, -2, 2), (-30, 2, 4), (-46, 24, 4), (-62, 44, 8)),
+    ((-30, 2, 4), (-44, -14, 10), (-54, -26, 26)),
+    ((-44, -14, 10), (-56, -32, -10), (-66, -36, -36)),
+    ((-46, 24, 4), (-70, 22, -16), (-84, 14, -44)),
+    (PORTA, (14, -16, 8), (24, -30, 10), (24, -48, 2)),
+    ((24, -30, 10), (46, -28, 24), (72, -32, 32)),
+    ((24, -48, 2), (44, -54, 2), (66, -54, 10)),
+)
+HEPATIC_VEINS = (
+    (CONFLUENCE, (-16, 20, 44), (-44, 18, 34), (-68, 6, 8), (-80, -6, -26)),
+    (CONFLUENCE, (2, -6, 40), (-8, -28, 24), (-20, -46, 0), (-28, -56, -20)),
+    (CONFLUENCE, (20, -6, 40), (40, -24, 36), (60, -44, 24)),
+)
+TUMOURS = (((-48, -42, 12), 15.0), ((-52, 44, 28), 11.0), ((52, -48, 20), 8.0))  # centre, radius
+TWIG_RADIUS = 1.15
+
+Pipe = tuple[Floats, Floats, float, float]  # two ends, and the radius at each
+
+
+@dataclass(frozen=True, eq=False)
+class Phantom:
+    """Closed triangle meshes in millimetres and LPS. `vessels["portal"]` is 1 on portal and 0 on hepatic veins."""
+
+    liver: pv.PolyData
+    vessels: pv.PolyData
+    tumours: pv.PolyData
+
+
+def liver_phantom(seed: int = 0) -> Phantom:
+    """The standard liver (seed 0), or another patient's, with other lobes, proportions, veins and tumours."""
+    rng = np.random.default_rng(seed)
+    variation = 0.0 if seed == 0 else 1.0
+    grid = _Grid(LIVER_PITCH)
+    liver = _liver_field(grid, rng, variation)
+    meshes = grid.contour(liver), _vessels(grid, liver, rng), _tumours(grid, liver, rng, variation)
+    _reshape(meshes, rng, variation)
+    return Phantom(*meshes)
+
+
+class _Grid:
+    def __init__(self, pitch: float, low: Floats = LOW, high: Floats = HIGH) -> None:
+        self.pitch, self.low = pitch, low
+        axes = [np.arange(start, stop, pitch, dtype=np.float32) for start, stop in zip(low, high, strict=True)]
+        self.xyz = np.meshgrid(*axes, indexing="ij", sparse=True)
+        self.shape = tuple(map(len, axes))
+
+    def ellipsoid(self, centre: ArrayLike, radii: ArrayLike, power: float = 2.0) -> Floats:
+        centre, radii = np.asarray(centre, np.float32), np.asarray(radii, np.float32)
+        level = sum(np.abs((x - c) / r) ** power for x, c, r in zip(self.xyz, centre, radii, strict=True))
+        return (level ** (1 / power) - 1) * radii.min()
+
+    def pipes(self, pipes: list[Pipe], reach: float) -> Floats:
+        """The union of tapered capsules, exact up to `reach` from their walls."""
+        field = np.full(self.shape, reach, np.float32)
+        for start, end, first, last in pipes:
+            margin = max(first, last) + reach
+            corners = np.array([np.minimum(start, end) - margin, np.maximum(start, end) + margin + self.pitch])
+            window = tuple(slice(*span) for span in ((corners - self.low) / self.pitch).astype(int).clip(0).T)
+            offsets = np.ix_(*(x.ravel()[part] - s for x, part, s in zip(self.xyz, window, start, strict=True)))
+            axis = end - start
+            along = np.clip(sum(o * a for o, a in zip(offsets, axis, strict=True)) / (axis @ axis + 1e-9), 0, 1)
+            distance = np.sqrt(sum((o - along * a) ** 2 for o, a in zip(offsets, axis, strict=True)))
+            field[window] = np.minimum(field[window], distance - first - along * (last - first))
+        return field
+
+    def where(self, mask: ArrayLike) -> Floats:
+        return self.low + self.pitch * np.argwhere(mask)
+
+    def sample(self, field: Floats, points: Floats) -> Floats:
+        from scipy import ndimage
+
+        return ndimage.map_coordinates(field, ((points - self.low) / self.pitch).T, order=1, mode="nearest")
+
+    def contour(self, field: Floats, *, largest: bool = True) -> pv.PolyData:
+        import pyvista as pv
+
+        image = pv.ImageData(dimensions=self.shape, spacing=[self.pitch] * 3, origin=self.low)
+        image["inside"] = -field.ravel("F")
+        surface = image.contour([0.0], method="flying_edges", compute_scalars=False)
+        surface = (surface.extract_largest() if largest else surface).smooth_taubin(n_iter=12, pass_band=0.1)
+        return pv.PolyData.from_regular_faces(np.asarray(surface.points, float), surface.regular_faces)
+
+
+def _join(a: Floats, b: Floats, fillet: float) -> Floats:
+    """The union of two shapes, with the crease between them filled."""
+    return np.minimum(a, b) - np.maximum(fillet - np.abs(a - b), 0) ** 2 / (4 * fillet)
+
+
+def _carve(shape: Floats, tool: Floats, fillet: float) -> Floats:
+    """A shape less a tool, with the new edge rounded."""
+    return -_join(-shape, tool, fillet)
+
+
+def _path(points: ArrayLike, radii: ArrayLike) -> list[Pipe]:
+    nodes = np.asarray(points, float)
+    return [(a, b, r, s) for (a, r), (b, s) in pairwise(zip(nodes, np.broadcast_to(radii, len(nodes)), strict=True))]
+
+
+def _liver_field(grid: _Grid, rng: np.random.Generator, variation: float) -> Floats:
+    from scipy.interpolate import RBFInterpolator
+
+    def vary(value: ArrayLike, spread: ArrayLike) -> Floats:
+        return np.asarray(value) + variation * np.asarray(spread) * rng.uniform(-1, 1, np.shape(value))
+
+    x, y, z = grid.xyz
+    right = grid.ellipsoid(vary((-30, 4, -28), 4), vary((72, 78, 102), (5, 8, 8)), power=float(vary(2.3, 0.2)))
+    left = grid.ellipsoid(vary((36, -28, -10), (6, 4, 5)), vary((90, 50, 68), (16, 6, 7)), power=2.35)
+    body = _join(right, left, 22)
+
+    anchors = vary(VISCERAL_SURFACE, (5, 5, 8)) + vary((0, 0, 0), (0, 0, 6))
+    plan = np.stack(np.broadcast_arrays(x[..., 0], y[..., 0]), axis=-1)
+    floor = RBFInterpolator(anchors[:, :2], anchors[:, 2])(plan.reshape(-1, 2)).reshape(plan.shape[:2])
+    slope = np.sqrt(1 + np.square(np.gradient(floor, grid.pitch)).sum(axis=0))
+    body = _carve(body, ((z - floor[..., None]) / slope[..., None]).astype(np.float32), 5)
+
+    def on_floor(*places: tuple[float, float, float]) -> Floats:
+        """Points at these heights above the visceral surface."""
+        points = np.array(places, float)
+        points[:, 2] += floor[tuple(((points[:, :2] - grid.low[:2]) / grid.pitch).astype(int).T)]
+        return points
+
+    body = _carve(body, grid.ellipsoid(vary((48, 70, 0), 4), (48, 56, 400)), 14)  # the spine and the aorta
+    body = _carve(body, grid.ellipsoid(vary((52, -22, 104), 4), (56, 54, 56)), 14)  # the heart
+    body = _join(body, grid.ellipsoid((24, 14, 16), vary((15, 14, 30), 3)), 8)  # the caudate lobe
+
+    fossa = float(vary(-34, 7))
+    ligament = float(vary(22, 5))
+    gallbladder = on_floor((fossa - 6, -72, -10), (fossa, -50, -6), (fossa + 14, -22, -4))
+    fissure = on_floor((ligament, -86, 10), (ligament, -66, 3), (ligament + 2, -24, 1), (ligament + 14, 4, 2))
+    hollows = _path(gallbladder, vary((15, 15, 8), 2)) + _path(VENA_CAVA, float(vary(12.5, 1.5)))
+    hollows += _path(fissure, (7, 4.5, 3.5, 3)) + _path(on_floor((-18, -8, -3), (ligament + 2, -16, -1)), 7)
+    body = _carve(body, grid.pipes(hollows, reach=8), 6)
+
+    # The falciform ligament lies in a groove over the front, which deepens into a notch at the lower edge.
+    off_line = x - ligament + 0.06 * z
+    depth = float(vary(3.0, 1.0)) + 9 / (1 + np.exp((z + 14) / 7))
+    return body + depth * np.exp(-(np.abs(off_line / 4.5) ** 1.5)) / (1 + np.exp((y + 12) / 8))
+
+
+def _vessels(grid: _Grid, liver: Floats, rng: np.random.Generator) -> pv.PolyData:
+    tissue = grid.where(liver < -5)
+    fine = _Grid(VESSEL_PITCH, tissue.min(axis=0) - 8, tissue.max(axis=0) + 8)
+    fields = []
+    for trunks in (PORTAL_VEINS, HEPATIC_VEINS):
+        pipes = _vein_tree(trunks, rng.choice(tissue, 700, replace=False))
+        field = fine.pipes(pipes, reach=2 * VESSEL_PITCH)
+        near = field < 2 * VESSEL_PITCH
+        field[near] = np.maximum(field[near], grid.sample(liver, fine.where(near)) + 1.5)
+        fields.append(field)
+    vessels = fine.contour(np.minimum(*fields), largest=False)
+    portal, hepatic = (fine.sample(field, vessels.points) for field in fields)
+    vessels["portal"] = (portal < hepatic).astype(np.uint8)
+    return vessels
+
+
+def _vein_tree(trunks: tuple[ArrayLike, ...], tissue: Floats) -> list[Pipe]:
+    """Each stretch of a trunk feeds the tissue nearest to its end, and is as wide as all that lies downstream needs."""
+    stretches = [pair for trunk in trunks for pair in pairwise(map(tuple, np.asarray(trunk, float)))]
+    ends = np.array([end for _, end in stretches])
+    owner = np.linalg.norm(tissue[:, None] - ends, axis=2).argmin(axis=1)
+    fed = np.bincount(owner, minlength=len(ends))
+    for k in reversed(range(len(stretches))):
+        fed[k] += sum(fed[j] for j, (start, _) in enumerate(stretches) if start == stretches[k][1])
+    pipes = []
+    for k, (start, end) in enumerate(stretches):
+        pipes.append((np.array(start), ends[k], 1.1 * _radius(fed[k]), 0.9 * _radius(fed[k])))
+        pipes += _branches(ends[k], tissue[owner == k])
+    return pipes
+
+
+def _branches(root: Floats, tissue: Floats) -> Iterator[Pipe]:
+    """Halve the tissue across its longest direction, and grow a branch part of the way towards each half."""
+    if len(tissue) < 12:
+        return
+    centred = tissue - tissue.mean(axis=0)
+    side = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
+    for half in (tissue[side], tissue[~side]):
+        tip = root + (0.55 if len(half) >= 12 else 1.0) * (half.mean(axis=0) - root)
+        yield root, tip, _radius(1.4 * len(half)), _radius(len(half))
+        yield from _branches(tip, half)
+
+
+def _radius(fed: float) -> float:
+    """Murray's law: the cube of a vessel's radius goes as the tissue that it feeds."""
+    return max(0.62 * fed ** (1 / 3), TWIG_RADIUS)
+
+
+def _tumours(grid: _Grid, liver: Floats, rng: np.random.Generator, variation: float) -> pv.PolyData:
+    import pyvista as pv
+    from scipy import ndimage
+
+    tumours = []
+    free = -ndimage.distance_transform_edt(liver < 0, grid.pitch)
+    for place, size in TUMOURS:
+        radius = size * (1 + 0.3 * variation * rng.uniform(-1, 1))
+        room = grid.where(free < -1.2 * radius - 3)
+        centre = room[np.linalg.norm(room - place - 25 * variation * rng.normal(size=3), axis=1).argmin()]
+        free = np.maximum(free, -grid.ellipsoid(centre, [1.2 * radius] * 3))
+        tumour = pv.Icosphere(nsub=3)
+        directions = np.asarray(tumour.points, float)
+        lobules = np.sin(directions @ rng.normal(0, 2.5, (3, 6)) + rng.uniform(0, 2 * np.pi, 6)).mean(axis=1)
+        points = centre + directions * radius * (1 + 0.2 * lobules[:, None])
+        tumours.append(pv.PolyData.from_regular_faces(points, tumour.regular_faces))
+    return tumours[0].append_polydata(*tumours[1:])
+
+
+def _reshape(meshes: tuple[pv.PolyData, ...], rng: np.random.Generator, variation: float) -> None:
+    """Stretch, shear and bend all the meshes together. Even the standard liver gets ripples, as no organ is exact."""
+    build = np.eye(3) + variation * (np.diag(rng.uniform(-0.1, 0.1, 3)) + rng.uniform(-0.08, 0.08, (3, 3)))
+    wavelengths = np.repeat([260.0, 70.0], 8)
+    heights = np.repeat([2.2 * variation, 0.3], 8)[:, None] * rng.normal(size=(16, 3))
+    waves = rng.normal(size=(3, 16))
+    waves *= 2 * np.pi / wavelengths / np.linalg.norm(waves, axis=0)
+    phases = rng.uniform(0, 2 * np.pi, 16)
+    for mesh in meshes:
+        points = np.asarray(mesh.points)
+        mesh.points = (points + np.sin(points @ waves + phases) @ heights) @ build.T
