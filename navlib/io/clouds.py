@@ -72,7 +72,7 @@ def _read_points(path: Path, units: str | None, space: str | None) -> tuple[Any,
         return Markups(path).points, Convention()
     if suffix in TABLE_SUFFIXES:
         table = Table(path)
-        (triple,) = table.triples(1)
+        (triple,) = table.triples(1, extras=True)
         return table.coordinates(triple, finite=False), table.convention(triple, assumed)
     mesh, convention = read_mesh(path, units, space)
     return mesh.points, convention

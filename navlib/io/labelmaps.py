@@ -63,15 +63,28 @@ def _read_image(path: Path) -> sitk.Image:
         count = int(np.prod(size, dtype=float)) * reader.GetNumberOfComponents()
         if count > MAX_VOXELS:
             raise NavlibError(f"{path}: the image has more than {MAX_VOXELS:,} voxels. Crop it to the organ.")
-        if suffix_of(path) in (".nii", ".nii.gz"):
-            # ITK fills in what a short NIfTI file lacks.
-            needed = int(float(reader.GetMetaData("vox_offset"))) + count * int(reader.GetMetaData("bitpix")) // 8
-            with gzip.open(path) if suffix_of(path) == ".nii.gz" else path.open("rb") as file:
-                file.seek(needed - 1)
-                if not file.read(2):
-                    raise damaged(path, "it holds fewer voxels than its header declares")
+        if _is_cut_short(path, reader, count):
+            raise damaged(path, "it holds fewer voxels than its header declares")
         image = reader.Execute()
         return image[:, :, :, 0] if len(size) == 4 else image
+
+
+def _is_cut_short(path: Path, reader: sitk.ImageFileReader, count: int) -> bool:
+    """ITK fills in what a short NIfTI file lacks, and complains of a short MetaImage on the terminal."""
+    import SimpleITK as sitk
+
+    suffix = suffix_of(path)
+    with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
+        if suffix in (".nii", ".nii.gz"):
+            end = int(float(reader.GetMetaData("vox_offset"))) + count * int(reader.GetMetaData("bitpix")) // 8
+        elif suffix == ".mha" and (header := re.match(rb"(?s).*?ElementDataFile = LOCAL", file.read(2**16))):
+            packed = re.search(rb"CompressedDataSize = (\d+)", header[0])
+            plain = count * sitk.Image([1, 1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+            end = header.end() + (int(packed[1]) if packed else 0 if b"CompressedData = True" in header[0] else plain)
+        else:
+            return False
+        file.seek(end - 1)
+        return not file.read(2)
 
 
 def _named_segments(image: sitk.Image) -> list[Segment]:
@@ -126,7 +139,8 @@ def _contour(mask: Mask, spacing: Floats) -> pv.PolyData:
     across = int(np.argmax(pitch))
     field = np.moveaxis(_slice_distances(np.moveaxis(mask, across, 0), np.delete(pitch, across)), 0, across)
     grid = pv.ImageData(dimensions=field.shape, spacing=pitch, origin=start * spacing - pitch)
-    surface = grid.contour([0.0], field.ravel(order="F"), method="flying_edges", compute_scalars=False)
+    grid["distance"] = field.ravel(order="F")
+    surface = grid.contour([0.0], method="flying_edges", compute_scalars=False)
     return surface.smooth_taubin(n_iter=20, pass_band=0.05, normalize_coordinates=True)
 
 

@@ -56,8 +56,6 @@ def read_mesh(path: Path, units: str | None, space: str | None) -> tuple[pv.Data
 
 def write_mesh(path: Path, mesh: pv.DataSet, convention: Convention) -> None:
     """Write a mesh that is in millimetres and LPS in the given convention, marked as 3D Slicer marks it."""
-    import pyvista as pv
-
     suffix, mark = suffix_of(path), f"navlib output. SPACE={convention.space}"
     mesh = mesh.copy()
     mesh.points = convention.from_navlib(np.asarray(mesh.points))
@@ -66,7 +64,7 @@ def write_mesh(path: Path, mesh: pv.DataSet, convention: Convention) -> None:
             arrays.remove(arrays.active_normals_name)
     if suffix in _GLTF:
         surface = triangles(mesh)
-        return write_gltf(path, surface.points, surface.regular_faces)
+        return write_gltf(path, surface.points, np.asarray(surface.regular_faces))
     if suffix == ".msh":
         return _write_gmsh(path, mesh)
 
@@ -79,10 +77,11 @@ def write_mesh(path: Path, mesh: pv.DataSet, convention: Convention) -> None:
         writer.SetFileVersion(42)  # what every other program reads
     if suffix == ".ply":
         writer.AddComment(mark)
+        writer.SetArrayName(next((name for name in ("RGB", "RGBA") if name in mesh.point_data), None))
     if suffix in (".vtp", ".vtu") or "SPACE" in mesh.field_data:
         mesh.field_data["SPACE"] = [convention.space]
     writer.SetFileName(str(path))
-    writer.SetInputData(pv.wrap(mesh))
+    writer.SetInputData(mesh)
     with _vtk_messages() as messages:
         writer.Write()
     if messages or writer.GetErrorCode():
@@ -102,7 +101,7 @@ def triangles(mesh: pv.DataSet) -> pv.PolyData:
         _, first_of_kind = np.unique(mesh.celltypes, return_index=True)
         solids = [mesh.celltypes[cell] for cell in first_of_kind if mesh.GetCell(cell).GetCellDimension() == 3]
         if 0 < len(solids) < len(first_of_kind):
-            mesh = mesh.extract_cells(np.isin(mesh.celltypes, solids))
+            mesh = mesh.extract_cells_by_type(solids)
     boundary, split = vtkDataSetSurfaceFilter(), vtkTriangleFilter()
     boundary.SetInputData(mesh)
     split.SetInputConnection(boundary.GetOutputPort())

@@ -19,6 +19,12 @@ _DELIMITERS = ("\t", ";", ",", " ")
 _COMMENTS = ("#", "//")
 _AXIS_NAMES = {"xyz": None, "lps": "LPS", "ras": "RAS"}
 _LABEL_NAMES = ("label", "name", "target", "landmark", "id")
+_UNIT_NAMES = {unit: unit for unit in (*MM_PER_UNIT, "px")} | {"inch": "in", "inches": "in"}
+_UNIT_NAMES |= {
+    prefix + name: unit
+    for prefix, unit in (("", "m"), ("centi", "cm"), ("milli", "mm"))
+    for name in ("meter", "meters", "metre", "metres")
+}
 _MISSING = ("", "na", "n/a", "#n/a", "null")
 _NUMBER = re.compile(r"[+\-\u2212]?((\d+([.,]\d+|\.)?|\.\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -43,15 +49,17 @@ class Table:
         with reading(path):
             self._lines = path.read_text(encoding="utf-8-sig").split("\n")
         opening = self._lines[:_SNIFFED_LINES]
-        self._delimiter = max(_DELIMITERS, key=lambda mark: sum(_numbers(split(line, mark)) >= 3 for line in opening))
+        self._delimiter = max(
+            _DELIMITERS, key=lambda mark: sum(min(_numbers(_split(line, mark)), 3) ** 3 for line in opening)
+        )
         self._header, self._start = self._find_header(opening)
         preamble = "\n".join(self._lines[: self._start])
         fcsv = re.search(r"CoordinateSystem *= *(\w+)", preamble)
         self._space = {"0": "RAS", "1": "LPS"}.get(fcsv[1], fcsv[1]) if fcsv else marked_space(preamble)
 
-    def triples(self, count: int) -> list[Triple]:
-        """The columns of the `count` points on each row."""
-        named = _named_triples(self._header)
+    def triples(self, count: int, *, extras: bool = False) -> list[Triple]:
+        """The columns of the `count` points on each row. With `extras`, unnamed numbers such as colours may follow."""
+        named = self._named_triples(self._header)
         if len(named) >= count:
             return named[:count]
         rows = [cells for _, cells in self._rows(_SNIFFED_LINES)]
@@ -69,6 +77,8 @@ class Table:
             raise NavlibError(
                 f"{self.path}: {len(numeric)} columns hold numbers, and {3 * count} are needed. Check the table."
             )
+        if len(numeric) > 3 * count and not extras:
+            raise NavlibError(f"{self.path}: {len(numeric)} columns hold numbers. Add a header that names x, y and z.")
         return [Triple(numeric[first : first + 3]) for first in range(0, 3 * count, 3)]
 
     def convention(self, triple: Triple, assumed: Convention) -> Convention:
@@ -99,9 +109,12 @@ class Table:
     def write(self, path: Path, triple: Triple, coordinates: Floats) -> None:
         """Write the table again with other numbers in these columns."""
         decimal_comma = any("," in cells[column] for _, cells in self._body for column in triple.columns)
-        rows = [split(line, self._delimiter) for line in self._lines[: self._start]]
+        rows = [_split(line, self._delimiter) for line in self._lines[: self._start]]
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, delimiter=self._delimiter, lineterminator="\n")
+            quoting_writer = csv.writer(
+                file, writer.dialect, quoting=csv.QUOTE_ALL
+            )  # for labels that look like comments
             for line, cells in zip(self._lines, rows, strict=False):
                 if line.startswith(_COMMENTS):
                     file.write(line + "\n")
@@ -111,27 +124,49 @@ class Table:
                 moved = {column: f"{value:.9g}" for column, value in zip(triple.columns, point, strict=True)}
                 if decimal_comma:
                     moved = {column: text.replace(".", ",") for column, text in moved.items()}
-                writer.writerow(moved.get(column, _inert(cell)) for column, cell in enumerate(cells))
+                row = [moved.get(column, _inert(cell)) for column, cell in enumerate(cells)]
+                (writer if _is_data(row[0]) else quoting_writer).writerow(row)
 
     def _find_header(self, opening: list[str]) -> tuple[list[str], int]:
         """The names of the columns, if any, and the index of the line after them."""
-        rows = [split(line, self._delimiter) for line in opening]
-        first = next((n for n, row in enumerate(rows) if _numbers(row) >= 2 and _is_data(opening[n])), len(rows))
+        rows = [_split(line, self._delimiter) for line in opening]
+        first = next((n for n, row in enumerate(rows) if _numbers(row) >= 3 and _is_data(opening[n])), len(rows))
         for n in reversed(range(first)):
             line = re.sub(r"^(#|//) *(columns *= *)?", "", opening[n])
             for delimiter in (self._delimiter, *_DELIMITERS):
-                if _named_triples(names := split(line, delimiter)):
+                if self._named_triples(names := _split(line, delimiter)):
                     return names, n + 1
+        # pandas heads nameless columns with 0, 1, 2.
+        if rows[0] in (["0", "1", "2"], ["", "0", "1", "2"]) and "." in "".join(opening[1:2]):
+            return [], 1
         # A first row with a slip in it must not pass for a title.
-        while 0 < first < len(rows) and len(rows[first - 1]) == len(rows[first]) and _numbers(rows[first - 1]):
+        while 0 < first < len(rows) and _is_like(rows[first - 1], rows[first]):
             first -= 1
         return [], first
+
+    def _named_triples(self, header: list[str]) -> list[Triple]:
+        """The points that a header names, as in 'x', 'X (mm)' or 'model_x'. Plain names come first."""
+        words = [_words(name) for name in header]
+        triples = []
+        for axes, space in _AXIS_NAMES.items():
+            found = [[column for column, name in enumerate(words) if axis in name] for axis in axes]
+            for columns in zip(*found, strict=False):
+                if len(set(columns)) < 3:
+                    continue
+                units = {_UNIT_NAMES[word] for column in columns for word in words[column] if word in _UNIT_NAMES}
+                if len(units) > 1 or units - set(MM_PER_UNIT):
+                    raise NavlibError(f"{self.path}: give x, y and z in the same units: mm, cm or m.")
+                shared = frozenset.intersection(*(frozenset(words[column]) for column in columns))
+                stated = space or next((word.upper() for word in shared if word in ("lps", "ras")), None)
+                others = shared - {"lps", "ras", *_UNIT_NAMES}
+                triples.append(Triple(list(columns), others, next(iter(units), None), stated))
+        return sorted(triples, key=lambda triple: (bool(triple.words), min(triple.columns)))
 
     def _rows(self, limit: int | None = None) -> Iterator[tuple[int, list[str]]]:
         lines = self._lines[self._start :][:limit]
         undefined = self._header.index("defined") if "defined" in self._header else None  # a column of 3D Slicer's
         for number, line in enumerate(lines, self._start + 1):
-            cells = split(line, self._delimiter)
+            cells = _split(line, self._delimiter)
             is_point = any(cells) and _is_data(line) and cells != self._header
             if is_point and (undefined is None or cells[undefined:][:1] != ["0"]):
                 yield number, cells
@@ -163,7 +198,7 @@ class Table:
         if column >= len(cells):
             raise NavlibError(f"{self.path}, line {line}: the row is cut short. Complete it or remove it.")
         cell = cells[column]
-        value = number(cell) if _NUMBER.fullmatch(cell) else np.nan if cell.lower() in _MISSING else None
+        value = _number(cell) if _NUMBER.fullmatch(cell) else np.nan if cell.lower() in _MISSING else None
         if value is None or (finite and not np.isfinite(value)):
             raise NavlibError(f"{self.path}, line {line}: {cell!r} is not a coordinate. Write a number, such as -12.5.")
         return value
@@ -181,7 +216,7 @@ class Table:
             )
 
 
-def split(line: str, delimiter: str) -> list[str]:
+def _split(line: str, delimiter: str) -> list[str]:
     """The cells of a line, without the spaces around them."""
     if delimiter == " ":
         line = " ".join(line.split())
@@ -191,7 +226,7 @@ def split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def number(cell: str) -> float:
+def _number(cell: str) -> float:
     """The value of a cell that may have a decimal comma or a typographic minus."""
     return float(cell.replace(",", ".").replace("\u2212", "-"))
 
@@ -206,22 +241,12 @@ def _is_data(line: str) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    name = re.sub(r"[(\[]in[)\]]", " inch", name)
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", re.sub("[\u00b5\u03bc]", "u", name))]
 
 
-def _named_triples(header: list[str]) -> list[Triple]:
-    """The points that a header names, as in 'x', 'X (mm)' or 'model_x'. Plain names come first."""
-    words = [_words(name) for name in header]
-    triples = []
-    for axes, space in _AXIS_NAMES.items():
-        found = [[column for column, name in enumerate(words) if axis in name] for axis in axes]
-        for columns in zip(*found, strict=False):
-            shared = frozenset.intersection(*(frozenset(words[column]) for column in columns))
-            units = next((unit for unit in MM_PER_UNIT if unit in shared), None)
-            stated = space or next((word.upper() for word in shared if word in ("lps", "ras")), None)
-            if len(set(columns)) == 3:
-                triples.append(Triple(list(columns), shared - {units, "lps", "ras"}, units, stated))
-    return sorted(triples, key=lambda triple: (bool(triple.words), min(triple.columns)))
+def _is_like(cells: list[str], point: list[str]) -> bool:
+    return _numbers(cells) >= 2 or (_numbers(cells) == 1 and len(cells) == len(point))
 
 
 def _inert(cell: str) -> str:

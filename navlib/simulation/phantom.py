@@ -117,7 +117,7 @@ class _Grid:
     def contour(self, field: Floats, *, largest: bool = True) -> pv.PolyData:
         import pyvista as pv
 
-        image = pv.ImageData(dimensions=self.shape, spacing=[self.pitch] * 3, origin=self.low)
+        image = pv.ImageData(dimensions=self.shape, spacing=[self.pitch] * 3, origin=self.low.tolist())
         image["inside"] = -field.ravel("F")
         surface = image.contour([0.0], method="flying_edges", compute_scalars=False)
         surface = (surface.extract_largest() if largest else surface).smooth_taubin(n_iter=12, pass_band=0.1)
@@ -205,7 +205,7 @@ def _vein_tree(trunks: tuple[ArrayLike, ...], tissue: Floats) -> list[Pipe]:
     for k in reversed(range(len(stretches))):
         fed[k] += sum(fed[j] for j, (start, _) in enumerate(stretches) if start == stretches[k][1])
     pipes = []
-    for k, (start, end) in enumerate(stretches):
+    for k, (start, _) in enumerate(stretches):
         pipes.append((np.array(start), ends[k], 1.1 * _radius(fed[k]), 0.9 * _radius(fed[k])))
         pipes += _branches(ends[k], tissue[owner == k])
     return pipes
