@@ -1,26 +1,26 @@
-"""Operations on point clouds."""
+"""Operations on point clouds, for numpy arrays and for torch tensors on any device.
 
-import numpy as np
+A cloud is (n, 3) and a batch is (clouds, n, 3). Results come back as the input came: array or tensor, batched or not.
+torch is loaded only by those who pass a tensor.
+"""
 
-from navlib.arrays import Floats, Indices
-from navlib.errors import NavlibError
-from navlib.ops.cpu import farthest, neighbours
+from navlib.ops.distances import chamfer, emd, emd_loss, emd_matching
+from navlib.ops.expansion import expansion_penalty, spanning_tree
+from navlib.ops.grids import cubic_features, gridding, reverse_gridding
+from navlib.ops.neighbours import knn
+from navlib.ops.sampling import farthest_points, minimum_density_points
 
-
-def _batch(points: Floats, needed: int) -> Floats:
-    points = np.asarray(points)
-    if points.ndim != 2 or points.shape[1] != 3 or not 1 <= needed <= len(points) or not np.isfinite(points).all():
-        raise NavlibError(f"Expected at least {needed} finite points of shape (n, 3), got shape {points.shape}.")
-    return points.astype(np.float32 if points.dtype == np.float32 else np.float64, copy=False)[None]
-
-
-def knn(query: Floats, points: Floats, k: int) -> tuple[Floats, Indices]:
-    """Distances to, and indices of, the k nearest `points` of each query, nearest first."""
-    kind = np.result_type(query, points)
-    distances, indices = neighbours.knn(_batch(np.asarray(query, kind), 1), _batch(np.asarray(points, kind), k), k)
-    return distances[0], indices[0]
-
-
-def farthest_points(points: Floats, count: int) -> Indices:
-    """Indices of `count` points, starting at 0, each the farthest from those before it."""
-    return farthest.farthest_points(_batch(points, count), count)[0]
+__all__ = [
+    "chamfer",
+    "cubic_features",
+    "emd",
+    "emd_loss",
+    "emd_matching",
+    "expansion_penalty",
+    "farthest_points",
+    "gridding",
+    "knn",
+    "minimum_density_points",
+    "reverse_gridding",
+    "spanning_tree",
+]

@@ -97,3 +97,19 @@ def squared_gap(boxes: Floats, node: int, x: float, y: float, z: float) -> float
         y - min(max(y, boxes[node, 1]), boxes[node, 4]),
         z - min(max(z, boxes[node, 2]), boxes[node, 5]),
     )
+
+
+@inner
+def squared_gaps(x: Any, y: Any, z: Any, low: Any, high: Any) -> Any:
+    """The same for sixteen points or sixteen boxes. `low` and `high` are corners as (x, y, z)."""
+    return squared_lengths(
+        x - minimum(maximum(x, low[0]), high[0]),
+        y - minimum(maximum(y, low[1]), high[1]),
+        z - minimum(maximum(z, low[2]), high[2]),
+    )
+
+
+@inner
+def squared_distances(xyz: Floats, at: int, x: float, y: float, z: float) -> Any:
+    """From one point to the sixteen that start at column `at`."""
+    return squared_lengths(load(xyz, (0, at)) - x, load(xyz, (1, at)) - y, load(xyz, (2, at)) - z)

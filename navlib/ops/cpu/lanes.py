@@ -84,10 +84,11 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(first, context.get_value_type(Lanes(kind.dtype)).as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, vector: Any) -> Any:
-    name = f"llvm.{name}.v{LANES}{vector.type.element.intrinsic_name}"
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [vector.type]), name)
-    return builder.call(function, [vector], fastmath=["nnan"] if "reduce.f" in name else [])
+def _call(builder: Any, name: str, result: Any, *vectors: Any) -> Any:
+    name = f"llvm.{name}.v{LANES}{vectors[0].type.element.intrinsic_name}"
+    kind = ir.FunctionType(result, [vector.type for vector in vectors])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, vectors, fastmath=["nnan"] if "reduce.f" in name else [])
 
 
 @intrinsic
@@ -171,7 +172,6 @@ maximum = _extreme(">")
 # Across the lanes, to a scalar.
 smallest = _reduction("fmin", "smin")
 largest = _reduction("fmax", "smax")
-any_lane = _reduction("or", "or")
 
 
 @intrinsic
@@ -180,3 +180,23 @@ def sqrt(typing: Any, lanes: Any) -> Any:
         return _call(builder, "sqrt", values[0].type, values[0])
 
     return lanes(lanes), emit
+
+
+@intrinsic
+def add_square(typing: Any, total: Any, lanes: Any) -> Any:
+    """`total + lanes * lanes`, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, "fmuladd", values[0].type, values[1], values[1], values[0])
+
+    return total(total, lanes), emit
+
+
+@intrinsic
+def bits(typing: Any, mask: Any) -> Any:
+    """A mask as an integer, with lane 0 as its lowest bit. It is true if any lane is."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), emit

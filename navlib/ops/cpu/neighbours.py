@@ -5,16 +5,30 @@ from typing import Any
 import numpy as np
 
 from navlib.arrays import Floats, Indices
-from navlib.ops.cpu.forest import Forest, build_forest, inner, kernel, squared_gap, squared_lengths
-from navlib.ops.cpu.lanes import LANES, any_lane, lane_numbers, load, maximum, minimum, repeat, store, where
-from navlib.ops.threads import split_range
+from navlib.ops.cpu.forest import Forest, build_forest, inner, kernel, squared_gap, squared_gaps, squared_lengths
+from navlib.ops.cpu.lanes import LANES, add_square, bits, lane_numbers, load, minimum, repeat, store, where
+from navlib.ops.threads import split_range, thread_map
 
 _QUERIES_A_PART = 512
 
 
 def knn(query: Floats, points: Floats, k: int) -> tuple[Floats, Indices]:
-    targets = build_forest(points, LANES)
-    return _search_forest(targets if query is points else build_forest(query, LANES), targets, k)
+    if points.shape[2] > 3:
+        return _search_features(query, points, k)
+    return _search_forest(*_forests(query, points), k)
+
+
+def nearest_both_ways(a: Floats, b: Floats) -> list[tuple[Floats, Indices]]:
+    of_a, of_b = _forests(a, b)
+    return [_search_forest(of_a, of_b, 1), _search_forest(of_b, of_a, 1)]
+
+
+def _forests(a: Floats, b: Floats) -> list[Forest]:
+    if a is b:
+        return 2 * [build_forest(a, LANES)]
+    if min(a.shape[1], b.shape[1]) < 4096:
+        return [build_forest(a, LANES), build_forest(b, LANES)]
+    return thread_map(lambda clouds: build_forest(clouds, LANES), [a, b])
 
 
 def _search_forest(queries: Forest, targets: Forest, k: int) -> tuple[Floats, Indices]:
@@ -31,7 +45,7 @@ def _insert(best: Floats, found: Indices, squared: Any, index: int) -> None:
     """Put one candidate in its place in each lane's sorted list."""
     rank = len(best) - 1
     moving = squared < load(best, (rank, 0))
-    while any_lane(moving):
+    while bits(moving):
         ahead = max(rank - 1, 0)
         passes = squared < (load(best, (ahead, 0)) if rank else repeat(-1, best))
         value, owner = where(passes, load(best, (ahead, 0)), squared), where(passes, load(found, (ahead, 0)), index)
@@ -81,12 +95,9 @@ def _search(
             while depth:
                 depth -= 1
                 node = stack[depth]
-                gaps = squared_lengths(
-                    x - minimum(maximum(x, boxes[node, 0]), boxes[node, 3]),
-                    y - minimum(maximum(y, boxes[node, 1]), boxes[node, 4]),
-                    z - minimum(maximum(z, boxes[node, 2]), boxes[node, 5]),
-                )
-                if not any_lane(gaps < bound):
+                low = boxes[node, 0], boxes[node, 1], boxes[node, 2]
+                high = boxes[node, 3], boxes[node, 4], boxes[node, 5]
+                if not bits(squared_gaps(x, y, z, low, high) < bound):
                     continue
                 left = nodes[node, 2]
                 if left:
@@ -110,3 +121,53 @@ def _search(
                 for rank in range(k):
                     distances[cloud, row, rank] = np.sqrt(best[rank, lane])
                     indices[cloud, row, rank] = found[rank, lane]
+
+
+def _search_features(query: Floats, points: Floats, k: int) -> tuple[Floats, Indices]:
+    """Trees prune nothing in many dimensions, so compare every pair."""
+    batch, count, dimensions = query.shape
+    distances, indices = np.empty((batch, count, k), query.dtype), np.empty((batch, count, k), np.int64)
+    grain = 500_000 // (points.shape[1] * dimensions)
+    split_range(_compare_all, batch * -(-count // LANES), query, points, distances, indices, grain=grain)
+    return distances, indices
+
+
+@inner
+def _add_four(totals: Any, values: Any, points: Floats, start: int, axis: int) -> Any:
+    last = len(points) - 1
+    return (
+        add_square(totals[0], values - points[np.uint64(min(start, last)), axis]),
+        add_square(totals[1], values - points[np.uint64(min(start + 1, last)), axis]),
+        add_square(totals[2], values - points[np.uint64(min(start + 2, last)), axis]),
+        add_square(totals[3], values - points[np.uint64(min(start + 3, last)), axis]),
+    )
+
+
+@kernel
+def _compare_all(first: int, last: int, query: Floats, all_points: Floats, distances: Floats, indices: Indices) -> None:
+    count, dimensions, k = query.shape[1], query.shape[2], distances.shape[2]
+    best, found = np.empty((k, LANES), query.dtype), np.empty((k, LANES), np.int32)
+    packet = np.empty((dimensions, LANES), query.dtype)
+    packets = -(-count // LANES)
+    for part in range(first, last):
+        cloud, start = part // packets, part % packets * LANES
+        points = all_points[cloud]
+        for lane in range(LANES):
+            for axis in range(dimensions):
+                packet[axis, lane] = query[cloud, min(start + lane, count - 1), axis]
+        for rank in range(k):
+            store(best, (rank, 0), np.inf)
+        # Eight sums at a time hide the latency of each.
+        for at in range(0, len(points), 8):
+            zero = repeat(0, best)
+            early = late = (zero, zero, zero, zero)
+            for axis in range(dimensions):
+                early = _add_four(early, load(packet, (axis, 0)), points, at, axis)
+                late = _add_four(late, load(packet, (axis, 0)), points, at + 4, axis)
+            totals = early + late
+            for offset in range(min(8, len(points) - at)):
+                _insert(best, found, totals[offset], at + offset)
+        for lane in range(min(LANES, count - start)):
+            for rank in range(k):
+                distances[cloud, start + lane, rank] = np.sqrt(best[rank, lane])
+                indices[cloud, start + lane, rank] = found[rank, lane]
