@@ -82,7 +82,7 @@ def write_mesh(path: Path, mesh: pv.DataSet, convention: Convention) -> None:
         mesh.field_data["SPACE"] = [convention.space]
     writer.SetFileName(str(path))
     writer.SetInputData(mesh)
-    with _vtk_messages() as messages:
+    with vtk_messages() as messages:
         writer.Write()
     if messages or writer.GetErrorCode():
         raise OSError(errno.EIO, f"{path.name} could not be written")
@@ -119,7 +119,7 @@ def single_mesh(data: pv.DataSet | pv.MultiBlock) -> pv.DataSet:
 
 
 @contextmanager
-def _vtk_messages() -> Iterator[list[str]]:
+def vtk_messages() -> Iterator[list[str]]:
     """Keep VTK's complaints off the terminal, and list them once the block has ended."""
     from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
 
@@ -149,7 +149,7 @@ def _read_with_vtk(path: Path) -> pv.DataSet:
     path.open("rb").close()  # VTK would report a file without permission as a damaged one
     reader = _vtk_object(suffix)
     reader.SetFileName(str(path))
-    with _vtk_messages() as messages:
+    with vtk_messages() as messages:
         reader.Update()
     # The legacy reader only warns of missing data. The others warn of materials and the like.
     if any(suffix == ".vtk" or "ERROR" in message for message in messages):
