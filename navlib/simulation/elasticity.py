@@ -5,7 +5,8 @@ A cell stores the energy
     sum over Gauss points of  w (mu/2 (|F|^2 - 3) - mu ln J)  +  V lambda/2 (mean J - 1)^2
 
 where w is the tissue's volume at a Gauss point and V their sum. The last term sees one volume ratio for the whole
-cell, which keeps nearly incompressible tissue from locking.
+cell, which keeps nearly incompressible tissue from locking. The part of a cell outside the tissue is almost free to
+deform until it has lost half its volume. Then it pushes back, as the two sides of a fissure do when they meet.
 """
 
 from functools import cached_property
@@ -20,7 +21,9 @@ from navlib.errors import NavlibError
 from navlib.simulation.lattice import CORNERS, Lattice
 
 KILOPASCAL = 1e-3  # N / mm^2
-LEAST_FILL = 0.01  # empty octants keep this share of the stiffness, so that every node is held
+LEAST_FILL = 0.03  # empty octants keep this share of the stiffness, so that every node is held
+TOUCHING = 0.5  # below this volume ratio, empty space stores CUSHION * mu * (1 - J / TOUCHING)^3
+CUSHION = 2.0
 CRUSHED = 0.05  # below this volume ratio a parabola continues ln J, so that any displacement has a finite energy
 
 
@@ -44,6 +47,7 @@ class Body:
         shear = KILOPASCAL * self.young / (2 * (1 + poisson))
         self._shares = volumes / volumes.sum(axis=0)
         self._shear = shear * volumes
+        self._cushion = CUSHION * shear * (lattice.spacing**3 / 8 - volumes)
         self._bulk = shear * 2 * poisson / (1 - 2 * poisson) * volumes.sum(axis=0)
         self._slopes = _shape_slopes() / lattice.spacing
 
@@ -61,7 +65,8 @@ class Body:
         ratios = _volume_ratios(gradients)
         swelling = np.einsum("gc,gc->c", self._shares, ratios) - 1
         logarithms = np.log(np.maximum(ratios, CRUSHED))
-        energy = _into_stresses(gradients, ratios, logarithms, self._shear, self._shares, self._bulk * swelling)
+        materials = self._shear, self._cushion, self._shares
+        energy = _into_stresses(gradients, ratios, logarithms, *materials, self._bulk * swelling)
         energy += 0.5 * np.sum(self._bulk * swelling**2)
         corner_forces = self._slopes.reshape(24, 8).T @ gradients.reshape(3, 24, -1)
         return float(energy), _sum_at_nodes(corner_forces, self._corners, len(displacements))
@@ -81,7 +86,7 @@ class Body:
         gradients = self._gradients(displacements)
         ratios = _volume_ratios(gradients)
         blocks = np.zeros((len(columns), 3, 3))
-        materials = self._shear, self._shares, self._bulk
+        materials = self._shear, self._cushion, self._shares, self._bulk
         _add_stiffness(blocks, slots, gradients, ratios, self._slopes, *materials, float(prestress))
         return sparse.bsr_array((blocks, columns, starts), shape=(displacements.size, displacements.size))
 
@@ -139,7 +144,13 @@ def _volume_ratios(gradients: Floats) -> Floats:
 
 @_kernel
 def _into_stresses(
-    gradients: Floats, ratios: Floats, logarithms: Floats, shear: Floats, shares: Floats, pressures: Floats
+    gradients: Floats,
+    ratios: Floats,
+    logarithms: Floats,
+    shear: Floats,
+    cushion: Floats,
+    shares: Floats,
+    pressures: Floats,
 ) -> float:
     """Overwrite the gradients with volume-weighted first Piola stresses, and return the Gauss points' energy."""
     energy = 0.0
@@ -148,11 +159,14 @@ def _into_stresses(
             f, cofactors = _deformation(gradients, g, c)
             excess = min(ratios[g, c] / CRUSHED - 1, 0.0)
             outward = shares[g, c] * pressures[c] - shear[g, c] * (1 - excess) / max(ratios[g, c], CRUSHED)
+            squeeze = max(1 - ratios[g, c] / TOUCHING, 0.0)
+            outward -= 3 / TOUCHING * cushion[g, c] * squeeze * squeeze
             stretch = -3.0
             for k in range(9):
                 stretch += f[k] * f[k]
                 gradients[k // 3, k % 3, g, c] = shear[g, c] * f[k] + outward * cofactors[k]
             energy += shear[g, c] * (0.5 * stretch - logarithms[g, c] - excess + 0.5 * excess * excess)
+            energy += cushion[g, c] * squeeze * squeeze * squeeze
     return energy
 
 
@@ -174,6 +188,7 @@ def _add_stiffness(
     ratios: Floats,
     slopes: Floats,
     shear: Floats,
+    cushion: Floats,
     shares: Floats,
     bulk: Floats,
     prestress: float,
@@ -200,8 +215,10 @@ def _add_stiffness(
                     mean_pulls[a, i] += shares[g, c] * pull
             ratio = max(ratios[g, c], CRUSHED)
             curvature = shear[g, c] / ratio**2
-            pressure = prestress * shares[g, c] * bulk[c] * swelling / ratio
-            weights[g, 0], weights[g, 1] = pressure, curvature - pressure
+            squeeze = max(1 - ratios[g, c] / TOUCHING, 0.0)
+            pressure = shares[g, c] * bulk[c] * swelling - 3 / TOUCHING * cushion[g, c] * squeeze * squeeze
+            pressure *= prestress / ratio
+            weights[g, 0], weights[g, 1] = pressure + 6 / TOUCHING**2 * cushion[g, c] * squeeze, curvature - pressure
             weights[g, 2], weights[g, 3] = prestress * shear[g, c], (1 - prestress) * curvature
         for a in range(8):
             for b in range(a + 1):

@@ -28,9 +28,10 @@ def test_forces_are_the_gradient_of_the_energy(body, size):
     np.testing.assert_allclose(body.forces(u).ravel(), differences(body.energy, u).ravel(), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("size", [0.0, 1.0])
+@pytest.mark.parametrize("size", [0.0, 0.5, 1.0])
 def test_stiffness_is_the_derivative_of_the_forces(body, size):
-    u = np.random.default_rng(2).normal(0, size, body.lattice.nodes.shape)
+    nodes = body.lattice.nodes
+    u = size * (np.random.default_rng(2).normal(0, 0.5, nodes.shape) - 0.25 * nodes)
     np.testing.assert_allclose(body.stiffness(u).toarray(), differences(body.forces, u), atol=1e-8)
 
 
