@@ -15,12 +15,14 @@ from navlib.ops.checks import as_numbers, check_positive
 
 def chamfer_l1(a: ArrayLike, b: ArrayLike) -> float:
     """(Mean d one way + mean d the other way) / 2, in mm."""
-    return float(ops.chamfer(*_clouds(a=a, b=b), norm=1))
+    a, b = _clouds(a=a, b=b)
+    return float(ops.chamfer(a, b, norm=1))
 
 
 def chamfer_l2(a: ArrayLike, b: ArrayLike) -> float:
     """Mean d^2 one way + mean d^2 the other way, not halved, in mm^2."""
-    return float(ops.chamfer(*_clouds(a=a, b=b), norm=2))
+    a, b = _clouds(a=a, b=b)
+    return float(ops.chamfer(a, b, norm=2))
 
 
 def hausdorff(a: ArrayLike, b: ArrayLike) -> float:
@@ -42,7 +44,8 @@ def f_score(a: ArrayLike, b: ArrayLike, threshold: float = 1.0) -> float:
 
 def emd(a: ArrayLike, b: ArrayLike, tolerance: float = 0.01) -> float:
     """The mean pair length of a one-to-one matching, in mm: at most `1 + tolerance` times the least possible."""
-    return float(ops.emd(*_clouds(a=a, b=b), tolerance))
+    a, b = _clouds(a=a, b=b)
+    return float(ops.emd(a, b, tolerance))
 
 
 def surface_distances(points: ArrayLike, vertices: ArrayLike, faces: ArrayLike) -> Floats:

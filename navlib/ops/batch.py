@@ -64,9 +64,9 @@ class Batch:
     def native(self, values: Any) -> Array:
         """Numbers in the form that the kernels take."""
         if is_tensor(values):
-            values = values.detach().to(getattr(import_module("torch"), self._precision))
+            values = values.detach()
             if self.kernels is cpu:
-                values = values.cpu().numpy()
+                values = values.cpu().to(getattr(import_module("torch"), self._precision)).numpy()
         if self.kernels is cpu:
             return np.asarray(values, self._precision, order="C")
         kind = getattr(self.library, self._precision)

@@ -7,6 +7,7 @@ fork safe. These functions may be called from several threads, from inside each 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -37,7 +38,10 @@ def thread_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         finally:
             list(waiting)  # After an error or Ctrl-C, leave nothing for the other threads to start.
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(THREADS, len(items)) - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # Pools refuse work once the main thread has ended. This thread then does it all.
+        for _ in range(min(THREADS, len(items)) - 1):
+            helpers.append(_pool(os.getpid()).submit(drain))
     try:
         drain()
     finally:

@@ -3,7 +3,7 @@
 A bid raises that price until the second choice is better by epsilon, and displaces the last owner.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -13,7 +13,6 @@ from navlib.ops.cpu.forest import build_forest, inner, kernel, squared_distances
 from navlib.ops.cpu.lanes import LANES, bits, lane_numbers, load, maximum, minimum, repeat, smallest, sqrt, where
 from navlib.ops.cpu.neighbours import knn
 from navlib.ops.threads import thread_map
-
 
 _ROUNDING = 1e-12  # Of the clouds' size: a smaller epsilon would be lost when added to a price.
 

@@ -9,9 +9,9 @@ from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.lanes import LANES, lane_numbers, largest, load, maximum, minimum, repeat, smallest, where
 from navlib.ops.threads import split_range
 
-# For helpers that only other kernels call: leaving out the Python wrappers shortens compilation.
-inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, error_model="numpy")
-kernel = njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
+# For helpers that only other kernels call: leaving out the Python wrapper shortens compilation.
+inner = njit(no_cpython_wrapper=True, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
+kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Forest(NamedTuple):
@@ -74,7 +74,7 @@ def _build(
                     order[cloud, point], order[cloud, middle] = order[cloud, middle], order[cloud, point]
                     middle += np.uint64(below)
                 split = np.int64(middle)
-                if split == start or split == end:  # Copies of one point.
+                if not start < split < end:  # Copies of one point.
                     split = (start + end) // 2
                 nodes[cloud, node, 2] = size
                 nodes[cloud, size, 0], nodes[cloud, size, 1] = start, split

@@ -15,7 +15,8 @@ _QUERIES_A_PART = 512
 def knn(query: Floats, points: Floats, k: int) -> tuple[Floats, Indices]:
     if points.shape[2] > 3:
         return _search_features(query, points, k)
-    return _search_forest(*_forests(query, points), k)
+    queries, targets = _forests(query, points)
+    return _search_forest(queries, targets, k)
 
 
 def nearest_both_ways(a: Floats, b: Floats) -> list[tuple[Floats, Indices]]:
