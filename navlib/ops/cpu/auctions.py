@@ -6,11 +6,22 @@ A bid raises that price until the second choice is better by epsilon, and displa
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.forest import build_forest, inner, kernel, squared_distances, squared_gaps, squared_lengths
-from navlib.ops.cpu.lanes import LANES, bits, lane_numbers, load, maximum, minimum, repeat, smallest, sqrt, where
+from navlib.ops.cpu.lanes import (
+    LANES,
+    bits,
+    first_lane,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    repeat,
+    smallest,
+    sqrt,
+    where,
+)
 from navlib.ops.cpu.neighbours import knn
 from navlib.ops.threads import thread_map
 
@@ -66,7 +77,7 @@ def _look(market: Market, bidder: int) -> tuple[int, float, float]:
         gaps = squared_gaps(repeat(x, xyz), repeat(y, xyz), repeat(z, xyz), low, high)
         wanted = bits(sqrt(gaps) + load(leaves, (6, group)) <= limit)
         while wanted:
-            at = (group + trailing_zeros(wanted)) * LANES
+            at = (group + first_lane(wanted)) * LANES
             wanted &= wanted - 1
             costs, slots = sqrt(squared_distances(xyz, at, x, y, z)) + load(prices, at), lane_numbers() + at
             second_at = where(costs < best, best_at, where(costs < second, slots, second_at))
@@ -100,7 +111,7 @@ def auction(a: Floats, b: Floats, epsilon: float, rounds: int) -> Indices:
 
 
 @kernel
-def _bid_in_rounds(market: Market, epsilon: float, rounds: int) -> None:
+def _bid_in_rounds(market: Market, epsilon: np.float32, rounds: int) -> None:
     count = waiting = len(market.bidders)
     queue, offers = np.empty(count, np.int32), np.empty(count, np.float32)
     owners = np.empty(len(market.prices), np.int32)

@@ -76,7 +76,7 @@ _define_comparison(operator.eq, "==")
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, index_kind = signature.args[:2]
     if isinstance(index_kind, types.BaseTuple):
-        parts = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
+        parts = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
     else:
         parts = zip([values[1]], [index_kind], strict=True)
     index = [context.cast(builder, part, part_kind, types.intp) for part, part_kind in parts]
@@ -202,3 +202,13 @@ def bits(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(mask), emit
+
+
+@intrinsic
+def first_lane(typing: Any, mask_bits: Any) -> Any:
+    """The lowest lane that is set in a non-zero result of `bits`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return mask_bits(mask_bits), emit

@@ -24,7 +24,8 @@ def minimum_density_points(points: Floats, count: int, falloff: Floats, weights:
 
 def _greedy(points: Floats, count: int, falloff: Floats | None, weights: Floats | None, cutoff: float) -> Indices:
     chosen = np.empty((len(points), count), np.int64)
-    forest = build_forest(points, 8 * LANES)
+    # A few samples would not repay a deep tree.
+    forest = build_forest(points, 8 * LANES * points.shape[1] // count)
     if weights is not None:
         weights = np.take_along_axis(weights, forest.order, axis=1)
     split_range(_sample, len(points), *forest, falloff, weights, cutoff, chosen, grain=1024 // count)
