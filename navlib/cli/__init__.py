@@ -1,0 +1,33 @@
+"""The `navlib` command. Its modules import the library inside their functions, so that help is instant."""
+
+import sys
+
+import typer
+
+from navlib.cli.options import spread_targets
+from navlib.cli.prepare import prepare
+from navlib.cli.register import register
+from navlib.cli.simulate import simulate
+from navlib.cli.status import BAD_INPUT
+from navlib.cli.track import track
+from navlib.errors import NavlibError
+
+app = typer.Typer(
+    help="Register a pre-operative liver model to a partial surface seen in surgery. For research only.",
+    epilog="Exit status: 0 done, 1 bad input, 2 bad options, 3 done but not to be trusted.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (prepare, register, track, simulate):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the command line, and report bad input in one line."""
+    try:
+        app(spread_targets(sys.argv[1:]), prog_name="navlib")
+    except NavlibError as error:
+        typer.echo(f"Error: {' '.join(str(error).split())}", err=True)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,3 @@
+from navlib.cli import main
+
+main()

@@ -1,0 +1,119 @@
+"""The places that a result reports on: each point of a table, and each separate part of a mesh."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from navlib.arrays import Floats, Mask
+from navlib.errors import NavlibError
+from navlib.io import Convention, Target
+from navlib.io.meshes import triangles
+
+if TYPE_CHECKING:
+    from navlib import Organ, Registration
+
+MAX_SITES = 1000  # a file with more is reported as a whole
+SAMPLES = 200
+MARGIN_MM = 4.0  # a point picked on the surface, or a tumour that bulges from it, still belongs to the organ
+_PROBES = MARGIN_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A named place in the model's frame."""
+
+    file: str
+    label: str
+    centre: Floats
+    samples: Floats
+    outside: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.file} ({self.label})" if self.label else self.file
+
+
+def find_sites(target: Target, organ: Organ) -> list[Site]:
+    """The sites of one file."""
+    parts = _parts(target)
+    samples = [_sample(points) for _, points in parts]
+    inside = np.split(_in_organ(organ, np.vstack(samples)), np.cumsum([len(points) for points in samples]))
+    return [
+        Site(target.path.name, label, points.mean(axis=0), sample, bool(within.mean() < 0.5))
+        for (label, points), sample, within in zip(parts, samples, inside, strict=False)
+    ]
+
+
+def check_convention(target: Target, organ: Organ, units: str | None, space: str | None) -> None:
+    """Refuse a target that fits the organ only in units or a frame other than those it was read in.
+
+    `units` and `space` are what the user has said of the targets. That is never doubted.
+    """
+    read_as = target.convention
+    points = _sample(target.points)
+    # Metres taken for millimetres huddle at the origin, which may well be inside the organ.
+    huddled = units is None and 0 < np.abs(points).max() < 2
+    share = 0.0 if huddled else _in_organ(organ, points).mean()
+    for other_units in (read_as.units,) if units else (read_as.units, "m", "mm", "cm"):
+        for other_space in (read_as.space,) if space else (read_as.space, "LPS", "RAS"):
+            other = Convention(other_units, other_space)
+            trial = other.to_navlib(read_as.from_navlib(points))
+            if np.abs(trial).max() >= 2 and _in_organ(organ, trial).mean() >= max(0.8, share + 0.3):
+                raise NavlibError(
+                    f"{target.path}: read in {read_as.units} and {read_as.space}, this target lies"
+                    f" {'at the origin' if huddled else 'outside the organ'}; in {other.units} and {other.space} it"
+                    f" lies inside. Say which it is with --target-units {other.units} --target-space {other.space},"
+                    " or correct the model's --units and --space."
+                )
+
+
+def locate(sites: list[Site], result: Registration) -> list[dict[str, Any]]:
+    """Where each site is in the patient, and how well that is known. Outside the organ there is no bound."""
+    if not sites:
+        return []
+    centres = np.array([site.centre for site in sites])
+    radii = result.error_radius(np.vstack([centres, *(site.samples for site in sites)]))
+    starts = np.cumsum([len(sites), *(len(site.samples) for site in sites[:-1])])
+    worst = np.maximum(np.maximum.reduceat(radii, starts), radii[: len(sites)])
+    return [
+        {
+            "file": site.file,
+            "label": site.label,
+            "position": np.round(position, 3).tolist(),
+            "error_radius_95": None if site.outside else _millimetres(radius),
+            "largest_error_radius_95": None if site.outside else _millimetres(largest),
+            "outside_organ": site.outside,
+        }
+        for site, position, radius, largest in zip(sites, result.warp(centres), radii, worst, strict=False)
+    ]
+
+
+def _millimetres(value: float) -> float | None:
+    return round(float(value), 2) if np.isfinite(value) else None
+
+
+def _parts(target: Target) -> list[tuple[str, Floats]]:
+    whole = [("", target.points)]
+    surface = None if target.mesh is None else triangles(target.mesh)
+    if surface is None or surface.n_cells == 0:
+        if len(target.points) > MAX_SITES:
+            return whole
+        labels = target.labels or [str(number + 1) for number in range(len(target.points))]
+        return list(zip(labels, target.points[:, None], strict=True))
+    surface = surface.clean().connectivity()
+    regions, points = surface.point_data["RegionId"], np.asarray(surface.points)
+    if not 0 < regions.max() < MAX_SITES:
+        return [("", points)]
+    return [(f"part {region + 1}", points[regions == region]) for region in range(regions.max() + 1)]
+
+
+def _sample(points: Floats) -> Floats:
+    return points[:: -(-len(points) // SAMPLES)]
+
+
+def _in_organ(organ: Organ, points: Floats) -> Mask:
+    probes = points[:, None] + _PROBES
+    return np.any(organ.contains(probes.reshape(-1, 3)).reshape(len(points), -1), axis=1)
