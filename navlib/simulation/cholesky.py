@@ -4,6 +4,7 @@ Planes of nodes cut the lattice in two, again and again (nested dissection), and
 front by LAPACK. SciPy's banded and SuperLU factors take several times as long to make and to apply.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +34,11 @@ class Dissection:
         front_of_cell = np.searchsorted(self.starts, ranked.min(axis=1), side="right") - 1
         self._borders: list[Indices] = []  # the later nodes that each front touches, by rank
         for front, children in enumerate(self._children):
-            touched = np.concatenate([ranked[front_of_cell == front].ravel(), *(self._borders[c] for c in children)])
-            self._borders.append(np.unique(touched[touched >= self.starts[front + 1]]))
+            touched = np.zeros(count, bool)
+            for ranks in (ranked[front_of_cell == front], *(self._borders[child] for child in children)):
+                touched[ranks] = True
+            touched[: self.starts[front + 1]] = False
+            self._borders.append(touched.nonzero()[0])
         self.borders = np.concatenate(self._borders)
         self.border_starts = np.cumsum([0, *map(len, self._borders)])
         widths = 3 * np.diff(self.starts)
@@ -42,26 +46,25 @@ class Dissection:
 
     def _dissect(self, nodes: Indices, grid: Indices) -> list[int]:
         """Add the fronts of these nodes, children first, and return their roots."""
-        best, sides = np.inf, np.zeros(len(nodes), int)
-        for along in grid[nodes].T if len(nodes) > LEAF_NODES else []:
-            on = np.bincount(along)
-            below = np.cumsum(on) - on
-            pairs = below * (len(nodes) - on - below)
-            costs = np.where(pairs > 0, (on + 1) / np.maximum(pairs, 1), np.inf)
-            if costs.min() < best:
-                best, sides = costs.min(), np.sign(along - costs.argmin())
-        children = [root for side in (-1, 1) if side in sides for root in self._dissect(nodes[sides == side], grid)]
-        if 0 not in sides:
+        if len(nodes) > LEAF_NODES:
+            sides = _best_cut(grid, nodes)
+            halves = nodes[sides < 0], nodes[sides > 0]
+            children = [root for half in halves if len(half) for root in self._dissect(half, grid)]
+            nodes = nodes[sides == 0]
+        else:
+            children = []
+        if not len(nodes):
             return children
-        self._groups.append(nodes[sides == 0])
+        self._groups.append(nodes)
         self._children.append(children)
         return [len(self._groups) - 1]
 
-    def factorise(self, matrix: sparse.bsr_array) -> "Factors | None":
-        """None if the matrix is not positive definite."""
+    def factorise(self, matrices: Sequence[sparse.bsr_array], diagonal: Floats) -> "Factors | None":
+        """Factors of the sum of symmetric matrices and a diagonal, (nodes, 3). None if it is not positive definite."""
         values = np.zeros(self.offsets[-1], np.float32)
         places = np.empty(len(self.order), np.int64)
-        rows = matrix.indptr.astype(np.int64), self._rank[matrix.indices], np.ascontiguousarray(matrix.data)
+        terms = [(m.indptr.astype(np.int64), self._rank[m.indices], np.ascontiguousarray(m.data)) for m in matrices]
+        diagonal = diagonal[self.order].ravel()
         remainders: dict[int, Floats] = {}
         for front, (nodes, border) in enumerate(zip(self._groups, self._borders, strict=True)):
             width, height, start = 3 * len(nodes), 3 * len(border), self.offsets[front]
@@ -69,7 +72,9 @@ class Dissection:
             pivot = values[start : start + width**2].reshape(width, width)
             panel = values[start + width**2 : self.offsets[front + 1]].reshape(width, height)
             remainder = remainders[front] = np.zeros((height, height), np.float32)
-            _begin_front(pivot, panel, places, self.starts[front], nodes, border, *rows)
+            pivot.ravel()[:: width + 1] = diagonal[3 * self.starts[front] :][:width]
+            for rows in terms:
+                _add_rows(pivot, panel, places, self.starts[front], nodes, border, *rows)
             for child in self._children[front]:
                 _absorb(pivot, panel, remainder, places[self._borders[child]], remainders.pop(child))
             if lapack.spotrf(pivot.T, lower=True, clean=False, overwrite_a=True)[1]:
@@ -99,7 +104,29 @@ _kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @_kernel
-def _begin_front(
+def _best_cut(grid: Indices, nodes: Indices) -> Indices:
+    """Each node's offset from the plane that parts the most pairs of nodes for its size. All 0 if none parts any."""
+    best, sides = 0.0, np.zeros(len(nodes), np.int64)
+    for axis in range(3):
+        last = 0
+        for node in nodes:
+            last = max(last, grid[node, axis])
+        on = np.zeros(last + 1, np.int64)
+        for node in nodes:
+            on[grid[node, axis]] += 1
+        below = 0
+        for plane in range(len(on)):
+            merit = below * (len(nodes) - below - on[plane]) / (on[plane] + 1)
+            below += on[plane]
+            if merit > best:
+                best = merit
+                for k in range(len(nodes)):
+                    sides[k] = grid[nodes[k], axis] - plane
+    return sides
+
+
+@_kernel
+def _add_rows(
     pivot: Floats,
     panel: Floats,
     places: Indices,
@@ -110,7 +137,7 @@ def _begin_front(
     column_ranks: Indices,
     blocks: Floats,
 ) -> None:
-    """Copy in the matrix's rows for these nodes, and note each node's first row in the front."""
+    """Add a matrix's rows for these nodes, and note each node's first row in the front."""
     for k in range(len(nodes)):
         places[first + k] = 3 * k
     for k in range(len(border)):

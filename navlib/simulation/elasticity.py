@@ -5,8 +5,8 @@ A cell stores the energy
     sum over Gauss points of  w (mu/2 (|F|^2 - 3) - mu ln J)  +  V lambda/2 (mean J - 1)^2
 
 where w is the tissue's volume at a Gauss point and V their sum. The last term sees one volume ratio for the whole
-cell, which keeps nearly incompressible tissue from locking. The part of a cell outside the tissue is almost free to
-deform until it has lost half its volume. Then it pushes back, as the two sides of a fissure do when they meet.
+cell, which keeps nearly incompressible tissue from locking. Where a Gauss point has lost over half its volume,
+which tissue never does, a cushion pushes back: a fissure has closed there, or one corner of a cell is collapsing.
 """
 
 from functools import cached_property
@@ -22,7 +22,7 @@ from navlib.simulation.lattice import CORNERS, Lattice
 
 KILOPASCAL = 1e-3  # N / mm^2
 LEAST_FILL = 0.03  # empty octants keep this share of the stiffness, so that every node is held
-TOUCHING = 0.5  # below this volume ratio, empty space stores CUSHION * mu * (1 - J / TOUCHING)^3
+TOUCHING = 0.5  # below this volume ratio, the cushion stores CUSHION * mu * (1 - J / TOUCHING)^3
 CUSHION = 2.0
 CRUSHED = 0.05  # below this volume ratio a parabola continues ln J, so that any displacement has a finite energy
 
@@ -47,8 +47,8 @@ class Body:
         shear = KILOPASCAL * self.young / (2 * (1 + poisson))
         self._shares = volumes / volumes.sum(axis=0)
         self._shear = shear * volumes
-        self._cushion = CUSHION * shear * (lattice.spacing**3 / 8 - volumes)
-        self._bulk = shear * 2 * poisson / (1 - 2 * poisson) * volumes.sum(axis=0)
+        self._cushion = CUSHION * shear * lattice.spacing**3 / 8
+        self.bulk = shear * 2 * poisson / (1 - 2 * poisson) * volumes.sum(axis=0)
         self._slopes = _shape_slopes() / lattice.spacing
 
     def energy(self, displacements: Floats) -> float:
@@ -61,15 +61,26 @@ class Body:
 
     def energy_and_forces(self, displacements: Floats) -> tuple[float, Floats]:
         """Both for the price of one."""
-        gradients = self._gradients(displacements)
-        ratios = _volume_ratios(gradients)
-        swelling = np.einsum("gc,gc->c", self._shares, ratios) - 1
-        logarithms = np.log(np.maximum(ratios, CRUSHED))
-        materials = self._shear, self._cushion, self._shares
-        energy = _into_stresses(gradients, ratios, logarithms, *materials, self._bulk * swelling)
-        energy += 0.5 * np.sum(self._bulk * swelling**2)
-        corner_forces = self._slopes.reshape(24, 8).T @ gradients.reshape(3, 24, -1)
-        return float(energy), _sum_at_nodes(corner_forces, self._corners, len(displacements))
+        energy, _, corner_forces = self._evaluate(displacements)
+        return energy, self.at_nodes(corner_forces)
+
+    def under_pressure(self, displacements: Floats, pressures: Floats) -> tuple[Floats, Floats]:
+        """The mixed form: the forces if each cell had the given pressure, and the pressure that its volume calls for.
+
+        A pressure here is the derivative of the last energy term by mean J, so `bulk * (mean J - 1)`.
+        """
+        _, called_for, corner_forces = self._evaluate(displacements, pressures)
+        return self.at_nodes(corner_forces), called_for
+
+    def swelling_slopes(self, displacements: Floats) -> Floats:
+        """The derivative of each cell's mean J by its corners' displacements, indexed (axis, corner, cell)."""
+        gradients, none = self._gradients(displacements), np.zeros_like(self._shear)
+        _into_stresses(gradients, none, none, none, none[0], self._shares, none[0] + 1)
+        return self._at_corners(gradients)
+
+    def at_nodes(self, corner_forces: Floats) -> Floats:
+        """Sum forces indexed (axis, corner, cell)."""
+        return _sum_at_nodes(corner_forces, self._corners, len(self.lattice.nodes))
 
     def volume_ratios(self, displacements: Floats) -> Floats:
         """det F at each Gauss point, (cells, 8). It is negative where a cell is inside out."""
@@ -86,7 +97,7 @@ class Body:
         gradients = self._gradients(displacements)
         ratios = _volume_ratios(gradients)
         blocks = np.zeros((len(columns), 3, 3))
-        materials = self._shear, self._cushion, self._shares, self._bulk
+        materials = self._shear, self._cushion, self._shares, self.bulk
         _add_stiffness(blocks, slots, gradients, ratios, self._slopes, *materials, float(prestress))
         return sparse.bsr_array((blocks, columns, starts), shape=(displacements.size, displacements.size))
 
@@ -100,6 +111,22 @@ class Body:
         neighbours[places] = cells[:, None, :]
         before = np.concatenate([[0], np.cumsum(neighbours >= 0)]).astype(np.int32)
         return before[::27].copy(), neighbours[neighbours >= 0], before[places]
+
+    def _evaluate(self, displacements: Floats, pressures: Floats | None = None) -> tuple[float, Floats, Floats]:
+        """The energy, the pressures that the cells' volumes call for, and the forces at their corners."""
+        gradients = self._gradients(displacements)
+        ratios = _volume_ratios(gradients)
+        swelling = np.einsum("gc,gc->c", self._shares, ratios) - 1
+        called_for = self.bulk * swelling
+        logarithms = np.log(np.maximum(ratios, CRUSHED))
+        materials = self._shear, self._cushion, self._shares
+        energy = _into_stresses(
+            gradients, ratios, logarithms, *materials, called_for if pressures is None else pressures
+        )
+        return float(energy + np.sum(called_for * swelling) / 2), called_for, self._at_corners(gradients)
+
+    def _at_corners(self, stresses: Floats) -> Floats:
+        return self._slopes.reshape(24, 8).T @ stresses.reshape(3, 24, -1)
 
     def _gradients(self, displacements: Floats) -> Floats:
         """du_i / dX_j, indexed (i, j, Gauss point, cell)."""
@@ -160,13 +187,13 @@ def _into_stresses(
             excess = min(ratios[g, c] / CRUSHED - 1, 0.0)
             outward = shares[g, c] * pressures[c] - shear[g, c] * (1 - excess) / max(ratios[g, c], CRUSHED)
             squeeze = max(1 - ratios[g, c] / TOUCHING, 0.0)
-            outward -= 3 / TOUCHING * cushion[g, c] * squeeze * squeeze
+            outward -= 3 / TOUCHING * cushion[c] * squeeze * squeeze
             stretch = -3.0
             for k in range(9):
                 stretch += f[k] * f[k]
                 gradients[k // 3, k % 3, g, c] = shear[g, c] * f[k] + outward * cofactors[k]
             energy += shear[g, c] * (0.5 * stretch - logarithms[g, c] - excess + 0.5 * excess * excess)
-            energy += cushion[g, c] * squeeze * squeeze * squeeze
+            energy += cushion[c] * squeeze * squeeze * squeeze
     return energy
 
 
@@ -216,9 +243,9 @@ def _add_stiffness(
             ratio = max(ratios[g, c], CRUSHED)
             curvature = shear[g, c] / ratio**2
             squeeze = max(1 - ratios[g, c] / TOUCHING, 0.0)
-            pressure = shares[g, c] * bulk[c] * swelling - 3 / TOUCHING * cushion[g, c] * squeeze * squeeze
+            pressure = shares[g, c] * bulk[c] * swelling - 3 / TOUCHING * cushion[c] * squeeze * squeeze
             pressure *= prestress / ratio
-            weights[g, 0], weights[g, 1] = pressure + 6 / TOUCHING**2 * cushion[g, c] * squeeze, curvature - pressure
+            weights[g, 0], weights[g, 1] = pressure + 6 / TOUCHING**2 * cushion[c] * squeeze, curvature - pressure
             weights[g, 2], weights[g, 3] = prestress * shear[g, c], (1 - prestress) * curvature
         for a in range(8):
             for b in range(a + 1):

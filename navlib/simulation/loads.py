@@ -73,22 +73,27 @@ Load = Fixed | Displaced | Springs | Force | Gravity | Bed
 
 
 def attach(lattice: Lattice, points: Floats) -> tuple[Indices, Floats]:
-    """The eight nodes of the cell that carries each point, and their weights."""
+    """The eight nodes of the cell that holds each point, or else of the nearest cell, and their weights."""
     from scipy.spatial import cKDTree
 
     points = np.asarray(points, dtype=float)
     if points.ndim != 2 or points.shape[1] != 3 or not len(points) or not np.isfinite(points).all():
         raise NavlibError(f"Points of shape {points.shape} given: need one or more rows of three finite coordinates.")
     lows = lattice.nodes[lattice.cells[:, 0]]
-    distances, cells = cKDTree(lows + lattice.spacing / 2, balanced_tree=False).query(points)
-    if distances.max() > 3 * lattice.spacing:
-        raise NavlibError(
-            f"A point lies {distances.max():.0f} mm from the organ: give points on or in it, in the model's frame."
-        )
+    numbers = np.full(np.prod(lattice.shape), -1)
+    numbers[lattice.locate(lows + lattice.spacing / 2)[0][:, 0]] = np.arange(len(lows))
+    cells = numbers[lattice.locate(points)[0][:, 0]]
+    outside = (cells < 0) | (np.abs(points - lows[cells] - lattice.spacing / 2).max(axis=1) > lattice.spacing)
+    if outside.any():
+        distances, cells[outside] = cKDTree(lows + lattice.spacing / 2).query(points[outside])
+        if distances.max() > 3 * lattice.spacing:
+            raise NavlibError(
+                f"A point lies {distances.max():.0f} mm from the organ: give points in the model's frame."
+            )
     return lattice.cells[cells], shape_functions(((points - lows[cells]) / lattice.spacing).clip(0, 1))
 
 
-def tissue_at_nodes(lattice: Lattice) -> Floats:
+def tissue_at_corners(lattice: Lattice) -> Floats:
     """The tissue in mm^3 that each corner of each cell carries, (cells, 8)."""
     gauss_points = 0.5 + (CORNERS - 0.5) / np.sqrt(3)
     return lattice.fill @ shape_functions(gauss_points) * lattice.spacing**3 / 8
@@ -124,14 +129,16 @@ class Loading:
     def stiffness(self, displacements: Floats, scale: float) -> sparse.bsr_array:
         """That of the springs, and of the beds where they touch."""
         touching = self._squeeze(displacements, scale) >= -self._slack
-        return (self._spread @ (sparse.diags_array(self._stiffness * touching) @ self._reach)).tobsr((3, 3))
+        rows = self._reach.tobsr((1, 3))
+        rows.data *= np.repeat(np.sqrt(self._stiffness * touching), np.diff(rows.indptr))[:, None, None]
+        return rows.T @ rows
 
     def _squeeze(self, displacements: Floats, scale: float) -> Floats:
         return scale * self._lift - self._gap - self._reach @ displacements.ravel()
 
     def _add(self, load: Load) -> None:
         if isinstance(load, Gravity):
-            volumes = np.bincount(self._lattice.cells.ravel(), tissue_at_nodes(self._lattice).ravel())
+            volumes = np.bincount(self._lattice.cells.ravel(), tissue_at_corners(self._lattice).ravel())
             self._forces += WEIGHT * np.outer(volumes, _field(load, "change", (3,)))
             return
         nodes, weights = attach(self._lattice, load.points)

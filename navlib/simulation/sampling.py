@@ -61,6 +61,8 @@ def checked_mesh(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     triangles = faces.shape[1:] == (3,) and faces.dtype.kind in "iu" and len(faces)
     if not (triangles and faces.min() >= 0 and faces.max() < len(vertices)):
         raise NavlibError(f"Faces of shape {faces.shape} given: need one or more rows of three vertex numbers.")
+    if (vertices == vertices[0]).all():
+        raise NavlibError("The mesh has no area: give the triangles of a surface.")
     return vertices, faces
 
 

@@ -78,6 +78,8 @@ class Theatre:
                 self.rng.uniform(25, 45) * self.breadth * self.mm
             )
             lift = np.maximum(lift, self.rng.uniform(15, 35) * self.mm * np.exp(-(distances**2) / 2))
+        # Nothing can be packed under the vena cava.
+        lift *= -np.expm1(-np.sum((self.points[under] - root) ** 2, axis=1) / (70 * self.mm) ** 2)
         bed = self._bed(log_uniform(self.rng, 5, 30), borne=self.rng.uniform(0.1, 1), lift=lift)
         return Scenario(self._tissue(), [*loads, bed])
 
@@ -113,7 +115,7 @@ class Theatre:
         """The vena cava behind the organ's bulk, two to four ligaments, and where the vena cava is."""
         site = self._pick(self._underside() / self._clearance([self.centre]).clip(0.2) ** 4)
         cava = self._band(site, self.rng.uniform(60, 110), self.rng.uniform(25, 55))
-        firm = self.rng.random() < 0.5
+        firm = self.rng.random() < 0.6 / max(self.breadth, 1) ** 3  # under a heavy load the vein gives a little
         loads: list[Load] = [Fixed(cava) if firm else Springs(cava, self.firmness * log_uniform(self.rng, 3, 30))]
         for _ in range(self.rng.integers(2, 5)):
             band = self._band(self._pick(self.facing < 0.2), self.rng.uniform(40, 100), self.rng.uniform(10, 20))

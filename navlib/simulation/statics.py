@@ -1,21 +1,18 @@
 """Static equilibrium: the shape of least energy, by L-BFGS around a factorised stiffness, renewed now and then."""
 
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.cholesky import Dissection, Factors
 from navlib.simulation.elasticity import CRUSHED, Body
-from navlib.simulation.loads import Load, Loading
+from navlib.simulation.loads import Loading
 
-TOLERANCE_MM = 0.002
 MAX_STEPS = 600
 STEPS_PER_FACTORISATION = 20  # one factorisation costs about as much as this many steps
+LEAP_STEPS = 20
 MEMORY = 12
 MAX_STRAIN = 0.3  # of one step: a straight step along a turning path swells the cells, and a long one wrecks them
 
@@ -31,34 +28,19 @@ class SolveError(NavlibError):
         return "The solve failed ({}): {}".format(*self.args)
 
 
-def solve(body: Body, loads: Sequence[Load], tolerance: float = TOLERANCE_MM) -> Floats:
-    """The displacement of each node in equilibrium, in mm. The last correction moves no node by `tolerance` mm.
-
-    Raises SolveError if the solve does not converge or turns a cell inside out.
-    """
-    if not tolerance > 0:
-        raise NavlibError(f"A tolerance of {tolerance} cannot be met: give a positive number of mm.")
-    with one_blas_thread():
-        statics = Statics(body, loads, Dissection(body.lattice))
-        statics.rescale(1.0)
-        statics.settle(tolerance)
-        statics.check()
-    return statics.displacements
-
-
 class Statics:
     """A body on its way to equilibrium, under loads whose scale may change on the way."""
 
     def __init__(
-        self, body: Body, loads: Sequence[Load], dissection: Dissection, scale: float = 0.0, start: Floats | float = 0.0
+        self, body: Body, loading: Loading, dissection: Dissection, scale: float = 0.0, start: Floats | float = 0.0
     ) -> None:
         self.body = body
-        self.scale = scale
         self.steps = 0
-        self._loading = Loading(body.lattice, loads)
-        self.displacements = np.zeros(body.lattice.nodes.shape) + start
-        self.displacements[self._loading.held] = scale * self._loading.held_at
-        self._last_move = np.inf
+        self._loading = loading
+        self.scale = scale
+        self.displacements: Floats = np.zeros(body.lattice.nodes.shape) + start
+        self.displacements[loading.held] = scale * loading.held_at
+        self._moves: list[float] = []  # how far each step since the last factorisation set out to go
         self._dissection = dissection
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
         self._factorise()
@@ -74,26 +56,55 @@ class Statics:
         return step
 
     def rescale(self, scale: float) -> None:
-        """Change the loads' scale and set off towards the new equilibrium. Prescribed displacements go in stages."""
-        while True:
-            step = self.response(scale)
-            share = self._safe_share(step)
-            self.displacements = self.displacements + share * step
-            if share == 1 or not self._loading.held_at.any():
-                self.scale = scale
-                return
-            self.scale += share * (scale - self.scale)
-            self.settle(self.body.lattice.spacing / 10)
+        """Change the loads' scale, and set off towards the new equilibrium."""
+        step = self.response(scale)
+        self.scale, self.displacements = scale, self.displacements + self._safe_share(step) * step
+        self.displacements[self._loading.held] = scale * self._loading.held_at
+
+    def leap(self, tolerance: float) -> None:
+        """From a fresh factorisation near equilibrium, try Anderson's iteration with the pressures as unknowns too.
+
+        Descent slows as the Poisson ratio nears a half, and this does not. But it can diverge, so its result is kept
+        only if it has less energy, and `settle` has the last word.
+        """
+        body, loading, moved = self.body, self._loading, self.displacements
+        slopes, pressures = body.swelling_slopes(moved), np.zeros(len(body.bulk))
+        states, steps = np.empty((LEAP_STEPS, moved.size + len(pressures))), np.empty((LEAP_STEPS, moved.size))
+        overlaps = np.empty((LEAP_STEPS, LEAP_STEPS))
+        for k in range(LEAP_STEPS):
+            self.steps += 1
+            forces, called_for = body.under_pressure(moved, pressures)
+            forces += body.at_nodes(slopes * (called_for - pressures)) + loading.energy_and_forces(moved, self.scale)[1]
+            forces[loading.held] = 0
+            step = -self._factors.solve(forces)
+            step[loading.held] = 0
+            swelling = np.einsum("iac,iac->c", slopes, step.T.take(body.lattice.cells.T, axis=1))
+            states[k], steps[k] = np.r_[(moved + step).ravel(), called_for + body.bulk * swelling], step.ravel()
+            overlaps[k, : k + 1] = overlaps[: k + 1, k] = steps[: k + 1] @ steps[k]
+            if not 0 < overlaps[k, k] <= overlaps[0, 0]:
+                break
+            # The blend of all the states so far whose steps most nearly cancel.
+            lengths = np.sqrt(overlaps.diagonal()[: k + 1])
+            cosines = overlaps[: k + 1, : k + 1] / np.outer(lengths, lengths) + 1e-9 * np.eye(k + 1)
+            blend = np.linalg.solve(cosines, 1 / lengths) / lengths
+            state = blend / blend.sum() @ states[: k + 1]
+            moved, pressures = state[: moved.size].reshape(-1, 3), state[moved.size :]
+            if np.abs(step).max() < tolerance:
+                break
+        moved[loading.held] = self.displacements[loading.held]
+        if self._energy_and_forces(moved, self.scale)[0] < self._energy_and_forces(self.displacements, self.scale)[0]:
+            self.displacements = moved
 
     def settle(self, tolerance: float) -> None:
         """Descend until a full step moves no node further than `tolerance` along any axis."""
         energy, forces = self._energy_and_forces(self.displacements, self.scale)
         while self.steps < MAX_STEPS:
-            if self.steps - self._factorised_at >= STEPS_PER_FACTORISATION:
+            if self._is_stale(tolerance):
                 self._factorise()
             self.steps += 1
             step = self._direction(forces)
-            longest = self._last_move = np.abs(step).max()
+            longest = float(np.abs(step).max())
+            self._moves.append(longest)
             if longest < tolerance:
                 self.displacements = self.displacements + step
                 return
@@ -119,6 +130,16 @@ class Statics:
         """Refuse a shape with a cell inside out, or so nearly flat that the energy is no longer neo-Hookean."""
         if not self.body.volume_ratios(self.displacements).min() > CRUSHED:
             raise SolveError("inverted cell", "lighten the loads, or spread them over larger regions.")
+
+    def _is_stale(self, tolerance: float) -> bool:
+        """Whether finishing at the present rate would cost more than factorising again."""
+        if len(self._moves) < STEPS_PER_FACTORISATION:
+            return False
+        now = min(self._moves[-3:])
+        rate = (now / min(self._moves[-8:-5])) ** (1 / 5)
+        return (
+            now * min(rate, 1) ** STEPS_PER_FACTORISATION > tolerance or len(self._moves) > 3 * STEPS_PER_FACTORISATION
+        )
 
     def _safe_share(self, step: Floats) -> float:
         """How much of a step may be taken at once, judged by what it does to the cells' diagonals."""
@@ -150,18 +171,16 @@ class Statics:
     def _factorise(self) -> None:
         supports = self._loading.stiffness(self.displacements, self.scale)
         # The true stiffness gives the fastest finish, but far from equilibrium it is seldom positive definite.
-        exact = [(1.0, 1e-6)] if self._last_move < self.body.lattice.spacing / 10 else []
+        exact = [(1.0, 1e-6)] if self._moves and self._moves[-1] < self.body.lattice.spacing / 10 else []
         for prestress, damping in [*exact, (0.0, 1e-6), (0.0, 1e-3)]:
-            stiffness = self.body.stiffness(self.displacements, prestress) + supports
+            stiffness = self.body.stiffness(self.displacements, prestress)
             # Damping stands in for missing supports, and a huge stiffness for the held nodes.
-            extra = damping * np.abs(stiffness.diagonal()).reshape(-1, 3)
-            self._grip = extra[self._loading.held] = 1e6 / damping * extra.max()
-            nodes = np.arange(len(extra) + 1)
-            diagonal = sparse.bsr_array((extra[..., None] * np.eye(3), nodes[:-1], nodes), shape=stiffness.shape)
-            factors = self._dissection.factorise(stiffness + diagonal)
+            diagonal = damping * np.abs(stiffness.diagonal()).reshape(-1, 3)
+            self._grip = diagonal[self._loading.held] = 1e6 / damping * diagonal.max()
+            factors = self._dissection.factorise([stiffness, supports], diagonal)
             if factors is not None:
                 self._factors: Factors = factors
-                self._factorised_at = self.steps
+                self._moves.clear()
                 self._history.clear()
                 return
         raise SolveError("no convergence", "the stiffness is singular; lighten the loads.")

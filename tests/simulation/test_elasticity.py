@@ -4,11 +4,10 @@ from scipy.spatial.transform import Rotation
 
 from navlib import NavlibError
 from navlib.simulation.elasticity import Body
-from navlib.simulation.shapes import box
 
 
 @pytest.fixture
-def body():
+def body(box):
     """A small block with uneven stiffness and partly filled, even empty, octants."""
     rng = np.random.default_rng(0)
     lattice = box((3, 2, 2), 10.0)
@@ -50,7 +49,7 @@ def test_only_rigid_motion_is_free_without_prestress(body, size):
     assert eigenvalues[6] > 1e-6
 
 
-def test_a_uniform_strain_leaves_inner_nodes_in_balance_and_stores_the_closed_form_energy():
+def test_a_uniform_strain_leaves_inner_nodes_in_balance_and_stores_the_closed_form_energy(box):
     lattice = box((3, 3, 3), 10.0)
     gradient = np.array([[1.3, 0.2, 0.0], [-0.1, 0.8, 0.3], [0.0, 0.1, 1.1]])
     u = lattice.nodes @ gradient.T - lattice.nodes

@@ -1,0 +1,120 @@
+"""A folder of simulated cases, as plain arrays. Reading one needs only numpy and SciPy."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from navlib.arrays import Floats, Indices
+from navlib.errors import NavlibError
+from navlib.io.files import FilePath, atomic_path
+from navlib.simulation.lattice import Lattice, _rows
+
+VERSION = 1
+HEADER = "dataset.npz"
+CASES = "cases"
+SPLITS = ("train",) * 8 + ("validation", "test")  # in turn, so that a case keeps its split when the set grows
+_LATTICE_FIELDS = ("origin", "spacing", "shape", "nodes", "cells", "fill")
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One true deformation, in the model's frame."""
+
+    surface: Floats  # the data set's vertices, moved
+    targets: Floats  # its targets, moved
+    displacements: Floats  # of its lattice's nodes
+    size: float  # mean displacement in mm after the best rigid fit
+    rigid: Floats  # that fit, 4x4
+    kind: str
+    front: Floats  # the direction towards the surgeon
+    failures: tuple[str, ...]  # why each earlier draw for this case was rejected
+
+
+class Dataset:
+    """What `navlib simulate` wrote. `dataset[i]` reads case i from disk."""
+
+    def __init__(self, folder: FilePath) -> None:
+        self.folder = Path(folder).expanduser()
+        if not (self.folder / HEADER).is_file():
+            raise NavlibError(f"{self.folder}: there is no {HEADER} here. Give a folder that `navlib simulate` wrote.")
+        header = _read(self.folder / HEADER)
+        if not np.array_equal(header.get("version", -1), VERSION):
+            raise NavlibError(
+                f"{self.folder / HEADER}: this is not a navlib data set of version {VERSION}."
+                " Upgrade navlib, or simulate again into a new folder."
+            )
+        self.settings = str(header["settings"])  # JSON: the seed and the recipe
+        self.vertices: Floats = header["vertices"]
+        self.faces: Indices = header["faces"]
+        self.targets: Floats = header["targets"]
+        origin, spacing, shape, nodes, cells, fill = (header[f"lattice_{name}"] for name in _LATTICE_FIELDS)
+        self.lattice = Lattice(origin, float(spacing), tuple(shape.tolist()), nodes, cells, fill)
+        self._splits = header["split"]
+        self._to_surface: sparse.csr_array = _rows(header["vertex_weights"], header["vertex_nodes"], len(nodes))
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __getitem__(self, index: int) -> Case:
+        stored = self._stored(range(len(self))[index])
+        return Case(
+            self.vertices + self._to_surface @ stored["displacements"],
+            stored["targets"],
+            stored["displacements"],
+            float(stored["size"]),
+            stored["rigid"],
+            str(stored["kind"]),
+            stored["front"],
+            tuple(stored["failures"].tolist()),
+        )
+
+    def split(self, name: str) -> Indices:
+        """The numbers of the cases for "train", "validation" or "test"."""
+        if name not in SPLITS:
+            raise NavlibError(f"There is no split called {name!r}: choose train, validation or test.")
+        return np.flatnonzero(self._splits == name)
+
+    def failures(self) -> Counter[str]:
+        """How many solves failed, and were drawn again, for each reason."""
+        return Counter(reason for index in range(len(self)) for reason in self._stored(index)["failures"].tolist())
+
+    def has(self, index: int) -> bool:
+        """Whether a case is on disk and whole."""
+        try:
+            self._stored(index)
+        except NavlibError:
+            return False
+        return True
+
+    def _stored(self, index: int) -> dict[str, Any]:
+        path = case_path(self.folder, index)
+        if not path.exists():
+            raise NavlibError(f"{path}: this case is missing. Run the same `navlib simulate` command again to finish.")
+        stored = _read(path)
+        if np.shape(stored.get("displacements", ())) != self.lattice.nodes.shape:
+            raise NavlibError(f"{path}: this case is of another organ. Run the same `navlib simulate` command again.")
+        return stored
+
+
+def case_path(folder: Path, index: int) -> Path:
+    return folder / CASES / f"{index:06d}.npz"
+
+
+def write_header(folder: Path, count: int, lattice: Lattice, **arrays: Any) -> None:
+    arrays |= {f"lattice_{name}": getattr(lattice, name) for name in _LATTICE_FIELDS}
+    with atomic_path(folder / HEADER) as path:
+        np.savez_compressed(path, version=VERSION, split=np.resize(SPLITS, count), **arrays)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            return dict(np.load(file))
+    except Exception as error:
+        raise NavlibError(
+            f"{path}: the file is damaged or unreadable. Copy it again, or run `navlib simulate` again."
+        ) from error
