@@ -10,10 +10,11 @@ import time
 
 import felupe
 import numpy as np
+from felupe.math import cdya_il, det, dya, inv, transpose
 from scipy.spatial import cKDTree
 
 from navlib.io import read_model
-from navlib.simulation.elasticity import KILOPASCAL, LEAST_FILL, TOUCHING, Body
+from navlib.simulation.elasticity import CUSHION, KILOPASCAL, LEAST_FILL, TOUCHING, Body
 from navlib.simulation.lattice import CORNERS
 from navlib.simulation.loads import WEIGHT, Displaced, Fixed, Force, Gravity
 from navlib.simulation.phantom import liver_phantom
@@ -24,7 +25,27 @@ from navlib.simulation.solver import solve
 ACCURACY_MM = 0.01
 
 
-def felupe_iterates(lattice, young, poisson, loads, **options):
+def cushion(moduli):
+    """navlib's resistance to collapse as a FElupe material: the energy is moduli * (1 - J / TOUCHING)^3."""
+
+    def parts(gradient):
+        ratio = det(gradient)
+        squeeze = np.maximum(1 - ratio / TOUCHING, 0)
+        slope, curvature = -3 * moduli * squeeze**2 / TOUCHING, 6 * moduli * squeeze / TOUCHING**2
+        return transpose(inv(gradient)), ratio * slope, ratio**2 * curvature
+
+    def stress(x):
+        inverse, first, _ = parts(x[0])
+        return [first * inverse, x[-1]]
+
+    def elasticity(x):
+        inverse, first, second = parts(x[0])
+        return [(first + second) * dya(inverse, inverse) - first * cdya_il(inverse, inverse)]
+
+    return felupe.Material(stress, elasticity)
+
+
+def felupe_iterates(lattice, young, poisson, loads, cushioned=False, **options):
     """The seconds elapsed and the displacements after each Newton step. Loads must act on nodes."""
     start = time.perf_counter()
     order = cKDTree(2 * CORNERS - 1).query(felupe.Hexahedron().points)[1]  # of its corners and its Gauss points
@@ -49,7 +70,7 @@ def felupe_iterates(lattice, young, poisson, loads, **options):
     shear = KILOPASCAL / (2 * (1 + poisson))
     material = felupe.NeoHookeCompressible(mu=shear)
     solid = felupe.SolidBodyNearlyIncompressible(material, field, bulk=2 * shear * poisson / (1 - 2 * poisson))
-    pulls = felupe.PointLoad(field, np.arange(len(forces)), values=forces)
+    items = [solid, felupe.PointLoad(field, np.arange(len(forces)), values=forces)]
     held, iterates = ~np.isnan(moves.ravel()), []
 
     def check(dx, x, **_):
@@ -57,7 +78,10 @@ def felupe_iterates(lattice, young, poisson, loads, **options):
         return np.abs(dx).max(), 0.0, np.abs(dx).max() < ACCURACY_MM / 10
 
     dofs = {"dof0": np.flatnonzero(held), "dof1": np.flatnonzero(~held), "ext0": moves.ravel()[held]}
-    felupe.newtonraphson(items=[solid, pulls], check=check, verbose=0, maxiter=25, **dofs, **options)
+    felupe.newtonraphson(items=items, check=check, verbose=0, maxiter=25, **dofs, **options)
+    if cushioned:  # only now, as Newton's first long steps would not survive it
+        items.append(felupe.SolidBody(cushion(CUSHION * shear / np.maximum(fill, LEAST_FILL)), field))
+        felupe.newtonraphson(items=items, check=check, verbose=0, maxiter=25, **dofs, **options)
     return iterates
 
 
@@ -108,10 +132,11 @@ def main():
             iterates = felupe_iterates(lattice, young, poisson, loads, **options)
             answer = iterates[-1][1]
             theirs = min(theirs, *(at for at, u in iterates if np.linalg.norm(u - answer, axis=1).max() <= ACCURACY_MM))
+        cushioned = body.volume_ratios(ours).min() < TOUCHING
+        if cushioned:  # FElupe is timed without this extra work, but the answers must be of the same energy
+            answer = felupe_iterates(lattice, young, poisson, loads, cushioned, **options)[-1][1]
         largest, apart = (np.linalg.norm(u, axis=1).max() for u in (answer, ours - answer))
-        error = np.linalg.norm(ours - solve(body, loads, 1e-6), axis=1).max()
-        note = "  navlib misses the accuracy" * bool(error > ACCURACY_MM)
-        note += "  (the cushion, which FElupe lacks, acts)" * bool(body.volume_ratios(ours).min() < TOUCHING)
+        note = "  cushion acts" * bool(cushioned) + "  navlib misses the accuracy" * bool(apart > ACCURACY_MM)
         print(f"{name:30}{largest:12.1f}{apart:10.4f}{seconds:10.3f}{theirs:10.2f}{theirs / seconds:8.1f}{note}")
 
 

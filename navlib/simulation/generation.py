@@ -7,6 +7,7 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -81,13 +82,8 @@ def simulate(
 
 def _open(folder: Path, solid: Solid, simulator: Simulator, count: int, seed: int, recipe: Recipe) -> Dataset:
     """Begin a data set, or check that the one in the folder is of this organ and these settings. It never shrinks."""
-    size, front = (
-        None if value is None else np.asarray(value, float).tolist() for value in (recipe.size, recipe.front)
-    )
     lattice = simulator.lattice
-    settings = json.dumps(
-        {"seed": int(seed), "kinds": recipe.kinds, "size": size, "front": front, "spacing": lattice.spacing}
-    )
+    settings = json.dumps({"seed": int(seed), **asdict(recipe), "spacing": lattice.spacing})
     found = Dataset(folder) if (folder / HEADER).exists() else None
     if found is None:
         refuse_to_overwrite(folder, [CASES])

@@ -12,7 +12,7 @@ from navlib.arrays import Floats, Mask
 from navlib.simulation.elasticity import KILOPASCAL, Body
 from navlib.simulation.lattice import Lattice
 from navlib.simulation.loads import WEIGHT, Bed, Fixed, Force, Gravity, Load, Springs
-from navlib.simulation.sampling import across, log_uniform, random_direction, smooth_field, tilted, unit
+from navlib.simulation.sampling import across, log_uniform, smooth_field, tilted, unit
 
 LIVER_MM3 = 1.5e6
 PAPER_MAX_NEWTONS = 3.0
@@ -93,12 +93,15 @@ class Theatre:
     def paper(self) -> Scenario:
         """The liver completion paper's recipe: one fixed patch, one to three forces up to 3 N, 2 to 5 kPa."""
         site = self._pick(np.ones(len(self.points)))
-        loads: list[Load] = [Fixed(self._patch(site, self.rng.uniform(35, 60)))]
+        loads: list[Load] = [Fixed(self._patch(site, self.rng.uniform(35, 55)))]
         newtons = self.rng.uniform(0, PAPER_MAX_NEWTONS, self.rng.integers(1, 4))
         for force in newtons:
             region = self._ball(self._pick(self._clearance([self.points[site]]) ** 4), self.rng.uniform(25, 45))
-            loads.append(Force(region, force * random_direction(self.rng)))
-        return Scenario(Body(self.lattice, self.rng.uniform(2, 5), 0.35), loads, PAPER_MAX_NEWTONS / newtons.max())
+            lever = region.mean(axis=0) - self.points[site]
+            loads.append(Force(region, force * tilted(self.rng, lever, 40, 140)))
+        # 3 N can deform a liver far only if they bend it, and if it is among the softer ones.
+        young = 2 + 3 * self.rng.random() / max(self.breadth, 1) ** 3
+        return Scenario(Body(self.lattice, young, 0.35), loads, PAPER_MAX_NEWTONS / newtons.max())
 
     def _tissue(self) -> Body:
         """Stiffness that wanders, as in fibrosis, and up to three hard tumours."""
@@ -115,7 +118,7 @@ class Theatre:
         """The vena cava behind the organ's bulk, two to four ligaments, and where the vena cava is."""
         site = self._pick(self._underside() / self._clearance([self.centre]).clip(0.2) ** 4)
         cava = self._band(site, self.rng.uniform(60, 110), self.rng.uniform(25, 55))
-        firm = self.rng.random() < 0.6 / max(self.breadth, 1) ** 3  # under a heavy load the vein gives a little
+        firm = self.rng.random() < min(0.6, 2 * (1.4 - self.breadth))  # under a heavy load the vein gives a little
         loads: list[Load] = [Fixed(cava) if firm else Springs(cava, self.firmness * log_uniform(self.rng, 3, 30))]
         for _ in range(self.rng.integers(2, 5)):
             band = self._band(self._pick(self.facing < 0.2), self.rng.uniform(40, 100), self.rng.uniform(10, 20))

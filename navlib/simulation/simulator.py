@@ -40,6 +40,9 @@ class Recipe:
             raise NavlibError(f"The deformation range {self.size} is invalid: give two positive mm, the smaller first.")
         if self.front is not None and not (np.shape(self.front) == (3,) and 0 < np.linalg.norm(self.front) < np.inf):
             raise NavlibError(f"The front {self.front} is no direction: give three numbers, not all zero.")
+        for name in ("size", "front"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, tuple(map(float, getattr(self, name))))
 
 
 @dataclass(frozen=True, eq=False)
