@@ -21,25 +21,27 @@ LEAF_NODES = 32
 class Dissection:
     """An order of elimination for any matrix of 3x3 blocks that couples only the nodes of a cell."""
 
-    def __init__(self, lattice: Lattice) -> None:
-        count = len(lattice.nodes)
+    def __init__(self, lattice: Lattice, held: Indices) -> None:
+        free = np.delete(np.arange(len(lattice.nodes)), held)
         self._groups: list[Indices] = []
         self._children: list[list[int]] = []
-        self._dissect(np.arange(count), np.rint((lattice.nodes - lattice.origin) / lattice.spacing).astype(int))
-        self.order = np.concatenate(self._groups)
-        self._rank = np.argsort(self.order)
+        self._dissect(free, np.rint((lattice.nodes - lattice.origin) / lattice.spacing).astype(int))
+        self.order = np.concatenate([free[:0], *self._groups])
+        self._rank = np.full(len(lattice.nodes), -1)
+        self._rank[self.order] = np.arange(len(free))
         self.starts = np.cumsum([0, *map(len, self._groups)])
 
         ranked = self._rank[lattice.cells]
-        front_of_cell = np.searchsorted(self.starts, ranked.min(axis=1), side="right") - 1
+        first = ranked.min(axis=1, where=ranked >= 0, initial=len(free))
+        front_of_cell = np.searchsorted(self.starts, first, side="right") - 1
         self._borders: list[Indices] = []  # the later nodes that each front touches, by rank
         for front, children in enumerate(self._children):
-            touched = np.zeros(count, bool)
+            touched = np.zeros(len(free) + 1, bool)  # the last is for held nodes
             for ranks in (ranked[front_of_cell == front], *(self._borders[child] for child in children)):
                 touched[ranks] = True
             touched[: self.starts[front + 1]] = False
-            self._borders.append(touched.nonzero()[0])
-        self.borders = np.concatenate(self._borders)
+            self._borders.append(touched[:-1].nonzero()[0])
+        self.borders = np.concatenate([free[:0], *self._borders])
         self.border_starts = np.cumsum([0, *map(len, self._borders)])
         widths = 3 * np.diff(self.starts)
         self.offsets = np.cumsum([0, *widths * (widths + 3 * np.diff(self.border_starts))])
@@ -91,11 +93,11 @@ class Factors:
     values: Floats
 
     def solve(self, forces: Floats) -> Floats:
-        """The displacements, to about four digits, for forces of shape (nodes, 3)."""
+        """The displacements, to about four digits, for forces of shape (nodes, 3). Held nodes get 0."""
         plan = self.dissection
         ordered = forces.take(plan.order, axis=0).astype(np.float32)
         _substitute(ordered.ravel(), self.values, plan.offsets, plan.starts, plan.borders, plan.border_starts)
-        displacements = np.empty_like(forces)
+        displacements = np.zeros_like(forces)
         displacements[plan.order] = ordered
         return displacements
 

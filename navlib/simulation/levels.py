@@ -5,18 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from navlib.arrays import Floats
-from navlib.simulation.cholesky import Dissection
 from navlib.simulation.elasticity import Body
 from navlib.simulation.lattice import CORNERS, Lattice, shape_functions
 from navlib.simulation.loads import tissue_at_corners
 
 
 class Level:
-    """One lattice, with what every solve on it needs."""
+    """A lattice on which deformations can be measured."""
 
     def __init__(self, lattice: Lattice) -> None:
         self.lattice = lattice
-        self.dissection = Dissection(lattice)
 
     def measure(self, displacements: Floats) -> tuple[float, Floats]:
         """The tissue's mean displacement after the least-squares rigid fit, and that fit as a 4x4."""

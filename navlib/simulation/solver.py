@@ -47,7 +47,7 @@ class Solver:
     def solve(self, body: Body, loads: Sequence[Load], tolerance: float, goal: Goal | None = None) -> Statics:
         loading = Loading(body.lattice, loads)
         scale, start = self._rough(body, loads, loading, goal)
-        statics = Statics(body, loading, self.fine.dissection, scale, start)
+        statics = Statics(body, loading, scale, start)
         statics.leap(tolerance)
         if goal is None:
             statics.settle(tolerance)
@@ -64,7 +64,7 @@ class Solver:
             # Springs stand in for these, since whole coarse cells would hold far too much of the organ.
             grip = KILOPASCAL * float(body.young.mean()) * body.lattice.spacing * len(loading.held)
             loads.append(Springs(body.lattice.nodes[loading.held], grip, loading.held_at))
-        statics = Statics(coarse.sketch(body), Loading(coarse.lattice, loads), coarse.dissection)
+        statics = Statics(coarse.sketch(body), Loading(coarse.lattice, loads))
         if goal is None:
             statics.rescale(1.0)
             statics.settle(body.lattice.spacing / 20)

@@ -31,9 +31,7 @@ class SolveError(NavlibError):
 class Statics:
     """A body on its way to equilibrium, under loads whose scale may change on the way."""
 
-    def __init__(
-        self, body: Body, loading: Loading, dissection: Dissection, scale: float = 0.0, start: Floats | float = 0.0
-    ) -> None:
+    def __init__(self, body: Body, loading: Loading, scale: float = 0.0, start: Floats | float = 0.0) -> None:
         self.body = body
         self.steps = 0
         self._loading = loading
@@ -41,25 +39,20 @@ class Statics:
         self.displacements: Floats = np.zeros(body.lattice.nodes.shape) + start
         self.displacements[loading.held] = scale * loading.held_at
         self._moves: list[float] = []  # how far each step since the last factorisation set out to go
-        self._dissection = dissection
+        self._dissection = Dissection(body.lattice, loading.held)
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
         self._factorise()
 
     def response(self, scale: float) -> Floats:
-        """The linear estimate of how the nodes will move if the loads change to this scale."""
-        held = self._loading.held
-        forces = self._energy_and_forces(self.displacements, scale)[1]
-        moves = scale * self._loading.held_at - self.displacements[held]
-        forces[held] = -self._grip * moves
-        step = -self._factors.solve(forces)
-        step[held] = moves
-        return step
+        """The linear estimate of how the free nodes will move under forces, springs and beds of this scale."""
+        return -self._factors.solve(self._energy_and_forces(self.displacements, scale)[1])
 
     def rescale(self, scale: float) -> None:
         """Change the loads' scale, and set off towards the new equilibrium."""
-        step = self.response(scale)
-        self.scale, self.displacements = scale, self.displacements + self._safe_share(step) * step
+        self.scale = scale
         self.displacements[self._loading.held] = scale * self._loading.held_at
+        step = self.response(scale)
+        self.displacements = self.displacements + self._safe_share(step) * step
 
     def leap(self, tolerance: float) -> None:
         """From a fresh factorisation near equilibrium, try Anderson's iteration with the pressures as unknowns too.
@@ -75,9 +68,7 @@ class Statics:
             self.steps += 1
             forces, called_for = body.under_pressure(moved, pressures)
             forces += body.at_nodes(slopes * (called_for - pressures)) + loading.energy_and_forces(moved, self.scale)[1]
-            forces[loading.held] = 0
             step = -self._factors.solve(forces)
-            step[loading.held] = 0
             swelling = np.einsum("iac,iac->c", slopes, step.T.take(body.lattice.cells.T, axis=1))
             states[k], steps[k] = np.r_[(moved + step).ravel(), called_for + body.bulk * swelling], step.ravel()
             overlaps[k, : k + 1] = overlaps[: k + 1, k] = steps[: k + 1] @ steps[k]
@@ -163,7 +154,6 @@ class Statics:
             shares.append(np.vdot(step, rest) / curvature)
             rest -= shares[-1] * change
         direction = self._factors.solve(rest)
-        direction[self._loading.held] = 0
         for step, change, curvature in self._history:
             direction += (shares.pop() - np.vdot(change, direction) / curvature) * step
         return direction
@@ -174,9 +164,8 @@ class Statics:
         exact = [(1.0, 1e-6)] if self._moves and self._moves[-1] < self.body.lattice.spacing / 10 else []
         for prestress, damping in [*exact, (0.0, 1e-6), (0.0, 1e-3)]:
             stiffness = self.body.stiffness(self.displacements, prestress)
-            # Damping stands in for missing supports, and a huge stiffness for the held nodes.
+            # Damping stands in for any supports that are missing.
             diagonal = damping * np.abs(stiffness.diagonal()).reshape(-1, 3)
-            self._grip = diagonal[self._loading.held] = 1e6 / damping * diagonal.max()
             factors = self._dissection.factorise([stiffness, supports], diagonal)
             if factors is not None:
                 self._factors: Factors = factors
