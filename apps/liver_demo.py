@@ -3,6 +3,8 @@
 With --model, your organ takes the place of the built-in one. With --capture too, nothing is simulated.
 """
 
+from __future__ import annotations
+
 import argparse
 import sys
 import time

@@ -54,7 +54,7 @@ HEPATIC_VEINS = (
     (CONFLUENCE, (2, -6, 40), (-8, -28, 24), (-20, -46, 0), (-28, -56, -20)),
     (CONFLUENCE, (20, -6, 40), (40, -24, 36), (60, -44, 24)),
 )
-TUMOURS = (((-48, -42, 12), 15.0), ((-52, 44, 28), 11.0), ((52, -48, 20), 8.0))  # centre, radius
+TUMOURS = (((-40, -44, 16), 15.0), ((-78, -12, -34), 11.0), ((52, -48, 20), 8.0))  # centre, radius
 TWIG_RADIUS = 1.15
 
 Pipe = tuple[Floats, Floats, float, float]  # two ends, and the radius at each

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # Yellow, blue and white stay apart in every common kind of colour blindness.
 BACKGROUND, TEXT, ALARM = "#12161d", "#e8ecf2", "#d55e00"
-ORGAN, CAPTURE, TUMOUR, TRUTH = "#c98a78", "#3fd0a8", "#f0c93a", "#ffffff"
+ORGAN, CAPTURE, TUMOUR, TRUTH = "#d98f7a", "#3fd0a8", "#f0c93a", "#ffffff"
 VEINS = ["#56b4e9", "#3d6fd6"]
 WINDOW = (1600, 760)
 DRAWN_POINTS = 5000
@@ -82,7 +82,7 @@ def _draw(
         mesh.points = move(np.asarray(mesh.points))
         return mesh
 
-    plotter.add_mesh(moved(anatomy.organ), color=ORGAN, opacity=0.3, smooth_shading=True, ambient=0.25, culling="back")
+    plotter.add_mesh(moved(anatomy.organ), color=ORGAN, opacity=0.32, smooth_shading=True, ambient=0.45, culling="back")
     if anatomy.vessels is not None:
         vessels = moved(anatomy.vessels)
         portal = vessels.point_data.get("portal", np.zeros(vessels.n_points))
@@ -92,16 +92,17 @@ def _draw(
     if true_tumours is not None:
         plotter.add_mesh(true_tumours, color=TRUTH, style="wireframe", lighting=False)
     drawn = capture[:: -(-len(capture) // DRAWN_POINTS)]
-    plotter.add_points(np.asarray(drawn), color=CAPTURE, point_size=2.5, lighting=False)
+    plotter.add_points(np.asarray(drawn), color=CAPTURE, point_size=2, lighting=False)
 
 
 def _write(
     plotter: pv.Plotter, words: str, place: tuple[float, float], size: int, colour: str = TEXT, bold: bool = False
 ) -> pv.Text:
     """Centre text on a place that is given in shares of the pane."""
-    style = pv.TextProperty(color=colour, font_size=size, bold=bold)
+    text = pv.Text(words, position=place)
+    style = text.prop
+    style.color, style.font_size, style.bold = colour, size, bold
     style.justification_horizontal = style.justification_vertical = "center"
-    text = pv.Text(words, position=place, prop=style)
     text.GetPositionCoordinate().SetCoordinateSystemToNormalizedViewport()
     plotter.add_actor(text)
     return text
@@ -112,7 +113,8 @@ def _banner(plotter: pv.Plotter, reason: str) -> None:
     style = _write(
         plotter, "\n".join(["", *(f"   {line}   " for line in lines), ""]), (0.5, 0.2), 19, "white", True
     ).prop
-    style.background_color, style.background_opacity = ALARM, 1.0
+    style.SetBackgroundColor(pv.Color(ALARM).float_rgb)
+    style.SetBackgroundOpacity(1.0)
 
 
 def _legend(plotter: pv.Plotter, layers: list[tuple[int, str, str]]) -> None:
@@ -136,5 +138,5 @@ def _face_the_capture(plotter: pv.Plotter, organ: Floats, capture: Floats, up: F
     plotter.camera_position = [centre + 1000 * towards, centre, up]
     plotter.enable_parallel_projection()
     width, height = np.ptp(seen, axis=0)
-    plotter.camera.parallel_scale = max(0.56 * width * WINDOW[1] / (WINDOW[0] / 2), 0.68 * height)
+    plotter.camera.parallel_scale = max(0.58 * width * WINDOW[1] / (WINDOW[0] / 2), 0.68 * height)
     plotter.reset_camera_clipping_range()
