@@ -13,7 +13,7 @@ MIN_VOXELS_ACROSS = 100
 MAX_VOXELS = 40_000_000
 MIN_SOLID_VOXELS = 500
 MARGIN_VOXELS = 4
-SMOOTHING_PASSES = 20
+SMOOTHING_PASSES = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,33 +55,33 @@ class Solid:
         return ndimage.map_coordinates(self.occupancy, voxels.T, order=1) >= 0.5
 
 
-def solidify(vertices: Floats, faces: Indices) -> Solid:
+def solidify(vertices: Floats, faces: Indices, name: str = "The model") -> Solid:
     """The main solid that a triangle mesh bounds, whatever its holes, islands, cavities and flipped faces."""
-    vertices, faces = _weld_and_orient(np.asarray(vertices, float), np.asarray(faces, np.int64))
+    vertices, faces = _weld_and_orient(np.asarray(vertices, float), np.asarray(faces, np.int64), name)
     low, extent = vertices.min(axis=0), np.ptp(vertices, axis=0)
     spacing = min(VOXEL_MM, float(extent.max()) / MIN_VOXELS_ACROSS)
     shape = np.ceil(extent / spacing).astype(int) + 2 * MARGIN_VOXELS + 1
     if np.prod(shape, dtype=float) > MAX_VOXELS:
         raise NavlibError(
-            f"the model spans {' x '.join(f'{side:.0f}' for side in extent)} mm, far more than an organ: "
-            "check its units, and remove parts that lie far from the organ"
+            f"{name} spans {' x '.join(f'{side:.0f}' for side in extent)} mm, far more than an organ. "
+            "Check its units, and remove parts that lie far from the organ."
         )
     origin = low - MARGIN_VOXELS * spacing
     grid_vertices = (vertices - origin) / spacing
-    inside = _main_body(_enclosed_voxels(grid_vertices, faces, shape))
+    inside = _main_body(_enclosed_voxels(grid_vertices, faces, shape), name)
     occupancy = _partial_volumes(inside, grid_vertices, faces)
     surface, triangles = _contour(occupancy)
     return Solid(origin, spacing, occupancy, origin + spacing * _smooth(surface, triangles), triangles)
 
 
-def _weld_and_orient(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
+def _weld_and_orient(vertices: Floats, faces: Indices, name: str) -> tuple[Floats, Indices]:
     import igl
 
     used, faces = np.unique(faces, return_inverse=True)
     vertices, _, _, faces = igl.remove_duplicate_vertices(vertices[used], faces.reshape(-1, 3), 1e-4)
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
     if not len(faces):
-        raise NavlibError("the model has no triangles with an area: export the organ's surface or its label map")
+        raise NavlibError(f"{name} has no triangles with an area. Export the organ's surface or its label map.")
     faces = faces[np.sort(np.unique(np.sort(faces, axis=1), axis=0, return_index=True)[1])]
     oriented, patch = igl.bfs_orient(faces)
 
@@ -114,14 +114,14 @@ def _enclosed_voxels(vertices: Floats, faces: Indices, shape: Indices) -> Mask:
     return state[: shape[0], : shape[1], : shape[2]] > 0
 
 
-def _main_body(inside: Mask) -> Mask:
+def _main_body(inside: Mask, name: str) -> Mask:
     from scipy import ndimage
 
     # Closing seals the cracks between the parts of an organ that was modelled in segments.
     labels, _ = ndimage.label(ndimage.binary_closing(inside))
     sizes = np.bincount(labels.ravel(), minlength=2)[1:]
     if sizes.max() < MIN_SOLID_VOXELS:
-        raise NavlibError("the model encloses no volume: give the organ's whole surface, not a flat or open patch")
+        raise NavlibError(f"{name} encloses no volume. Give the organ's whole surface, not a flat or open patch.")
     background, _ = ndimage.label(labels != 1 + sizes.argmax())
     return background != background[0, 0, 0]
 

@@ -1,0 +1,1 @@
+"""The organ, the pose search, the elastic fit, trust and tracking."""

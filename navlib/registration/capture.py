@@ -1,0 +1,75 @@
+"""What is known in theatre, thinned to what the search and the fit need."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from navlib import ops
+from navlib.arrays import Floats
+from navlib.errors import NavlibError
+from navlib.registration import poses
+from navlib.registration.inputs import MAX_MM
+
+MIN_POINTS = 30
+MAX_POINTS = 20_000_000
+FIT_POINTS = 4_000
+OUTLINE_POINTS = 600
+NEIGHBOURS = 10
+NEIGHBOURHOOD_MM = 6.0
+RADIUS_LIMITS_MM = (2.0, 2_000.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """Points and hints, in the patient's frame."""
+
+    points: Floats
+    sensor: Floats | None = None
+    landmarks: Floats = field(default_factory=lambda: np.empty((0, 2, 3)))  # a model point and a patient point each
+    initial: Floats | None = None
+
+    @cached_property
+    def outline(self) -> Floats:
+        """The points denoised and without strays, in farthest-point order: any prefix covers the capture evenly."""
+        distances, neighbours = ops.knn(self.points, self.points, NEIGHBOURS)
+        dense = distances[:, -1] <= max(2.2 * np.median(distances[:, -1]), NEIGHBOURHOOD_MM)
+        close = (distances[dense] < NEIGHBOURHOOD_MM).astype(float)
+        smooth = (close[:, None] @ self.points[neighbours[dense]])[:, 0] / close.sum(axis=1, keepdims=True)
+        return smooth[ops.farthest_points(smooth, min(OUTLINE_POINTS, len(smooth)))]
+
+    def hinted_poses(self) -> Floats:
+        hinted = [] if self.initial is None else [self.initial]
+        if len(self.landmarks) >= 3:
+            hinted.append(poses.best_fit(self.landmarks[:, 0], self.landmarks[:, 1]))
+        return np.reshape(hinted, (-1, 4, 4))
+
+
+def thin(cloud: Floats, count: int = FIT_POINTS) -> Floats:
+    """A fair sample of the distinct points, which depends neither on their pose nor on their order."""
+    if len(cloud) > MAX_POINTS:
+        raise NavlibError(f"The capture has {len(cloud):,} points. Thin it to at most {MAX_POINTS:,}.")
+    if cloud.size and not -MAX_MM < cloud.min() <= cloud.max() < MAX_MM:
+        cloud = cloud[(np.abs(cloud) < MAX_MM).all(axis=1)]  # some cameras mark a missing depth with a huge number
+    if not len(cloud):
+        return cloud
+    offsets = cloud - np.full(len(cloud), 1 / len(cloud)) @ cloud
+    cloud = cloud.take(np.argsort(np.einsum("ij,ij->i", offsets, offsets)), axis=0)
+    # Others put every such pixel at the origin.
+    differs = cloud[1:] != cloud[:-1]
+    distinct = np.flatnonzero(np.r_[True, differs[:, 0] | differs[:, 1] | differs[:, 2]])
+    return cloud[distinct[np.linspace(0, len(distinct) - 1, min(count, len(distinct))).astype(int)]]
+
+
+def check_usable(points: Floats, name: str) -> None:
+    """Refuse too few points, and a size that no view of an organ has."""
+    if len(points) < MIN_POINTS:
+        raise NavlibError(
+            f"{name} has {len(points)} distinct, finite points. Capture at least {MIN_POINTS}, and better hundreds."
+        )
+    radius = np.median(np.linalg.norm(points - np.median(points, axis=0), axis=1))
+    if not RADIUS_LIMITS_MM[0] < radius < RADIUS_LIMITS_MM[1]:
+        raise NavlibError(
+            f"{name} is about {3 * radius:.3g} mm across, which is no view of an organ. If it is not in millimetres, "
+            "state its units: units='m' in Python, --capture-units m on the command line."
+        )

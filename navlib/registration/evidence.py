@@ -1,0 +1,133 @@
+"""What a capture says about each hypothesis: the normal equations of a robust point-to-plane likelihood.
+
+A residual is the sensor's noise, which averages out, plus a misfit that a whole region shares, which does not.
+Both sizes are read from the residuals, so a dense capture never counts for more than its accuracy is worth.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from navlib.arrays import Floats, Indices
+from navlib.registration import matching, poses
+from navlib.registration.capture import Capture
+from navlib.registration.hypotheses import Hypotheses
+from navlib.registration.organ import Organ
+from navlib.registration.samples import SAMPLE_COUNT
+
+LEAST_MISFIT_MM = 0.25
+LANDMARK_MM = 1.5
+FAR_MM = 1e4
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How closely to look."""
+
+    regions: int
+    modes: int
+    outline_points: int | None  # None takes the raw points, and matches them to every sample
+    correlation: float  # the square root of how many regions share one misfit
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each array has one row for each hypothesis. The unknowns are a twist about the organ's centre, then weights."""
+
+    information: Floats
+    gradient: Floats
+    views: Floats
+    squared_distances: Floats  # of each point from the surface
+    beliefs: Floats  # that each point lies on the organ
+    regions: Indices  # that each point falls in
+    spread: Floats  # a robust standard deviation of the distances
+    noise: Floats
+    misfit: Floats
+    landmark_residuals: Floats
+
+
+def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail, reach: float) -> Evidence:
+    """Points within about `reach` mm of the surface count in full, and so do all within the capture's own spread."""
+    samples, exact = organ.samples, detail.outline_points is None
+    points = capture.points if exact else capture.outline[: detail.outline_points]
+    local = poses.apply_inverse(hypotheses.poses, points).astype(np.float32)
+    eyes, sidedness = _eyes(organ, capture, hypotheses)
+    regions, normals, residuals, gaps = matching.match(
+        local,
+        organ.modes.displacements(hypotheses.weights),
+        eyes.astype(np.float32),
+        (sidedness * reach**2).astype(np.float32),
+        samples.frames,
+        samples.nodes,
+        samples.weights,
+        samples.nearby if exact else samples.nearby[:, :0].copy(),
+        detail.regions,
+    )
+    # A sample's tangent plane stands for the surface only as far as the next sample.
+    squared = np.maximum(residuals**2, gaps - organ.solid.area / (SAMPLE_COUNT if exact else detail.regions))
+    # The 35th percentile of a Gaussian's size is 1 / 2.2 deviations. Unlike the median, it survives half being clutter.
+    rank = int(0.35 * len(points))
+    spread = 2.2 * np.sqrt(np.partition(squared, rank, axis=1)[:, rank, None]) + 1e-3
+    closeness = 1 / (1 + squared / np.maximum(reach, 3 * spread) ** 2)
+    beliefs = closeness**2 * np.sqrt(closeness) + np.float32(1e-12)
+
+    arms = local - organ.centre.astype(np.float32)
+    jacobians, means, totals, rows = matching.pool(
+        arms, regions, normals, residuals, beliefs, organ.region_modes, detail.modes
+    )
+    totals += 1e-12
+    scatter = np.vecdot(beliefs, (residuals - np.take_along_axis(means, rows, 1)) ** 2)[:, None]
+    freedom = np.vecdot(beliefs, 1 - beliefs / np.take_along_axis(totals, rows, 1))[:, None]
+    noise2 = (scatter + 5 * spread**2) / (freedom + 10)
+    precisions, misfit2 = _region_precisions(means, totals, noise2, spread**2, reach, detail.correlation)
+
+    roots = np.sqrt(precisions)
+    jacobians *= roots[..., None]
+    information = (jacobians.mT @ jacobians).astype(float)
+    gradient = ((roots * means)[:, None] @ jacobians)[:, 0].astype(float)
+    landmark_residuals = _add_landmarks(organ, capture.landmarks, hypotheses, reach, information, gradient)
+    views = (beliefs[:, None] @ normals)[:, 0] / beliefs.sum(axis=1, keepdims=True)
+    sizes = spread[:, 0], np.sqrt(noise2[:, 0]), np.sqrt(misfit2[:, 0])
+    return Evidence(information, gradient, views, squared, beliefs, regions, *sizes, landmark_residuals)
+
+
+def _eyes(organ: Organ, capture: Capture, hypotheses: Hypotheses) -> tuple[Floats, Floats]:
+    """Where the organ was seen from, and how surely from there alone. It keeps thin lobes from matching inside out."""
+    if capture.sensor is not None:
+        return poses.apply_inverse(hypotheses.poses, capture.sensor[None])[:, 0], np.ones(len(hypotheses))
+    lengths = np.linalg.norm(hypotheses.views, axis=1)
+    return organ.centre + FAR_MM * hypotheses.views, np.clip((lengths - 0.2) / 0.25, 0, 1)
+
+
+def _region_precisions(
+    means: Floats, totals: Floats, noise2: Floats, misfit2: Floats, reach: float, correlation: float
+) -> tuple[Floats, Floats]:
+    """The weight of each region's mean residual, and the variance of the misfit, from a first guess at it."""
+    sampling, present = noise2 / totals, np.minimum(totals, 1)
+    for _ in range(3):
+        variances = sampling + misfit2
+        plausible = 1 / (1 + means**2 / (4 * variances + 0.3 * reach**2))
+        shares = present * plausible / variances / variances + 1e-30
+        excess = np.vecdot(shares, means**2 - sampling) / shares.sum(axis=1)
+        misfit2 = np.maximum(excess[:, None], 0) + LEAST_MISFIT_MM**2
+    return plausible / (sampling + correlation**2 * misfit2 / present), misfit2
+
+
+def _add_landmarks(
+    organ: Organ, landmarks: Floats, hypotheses: Hypotheses, reach: float, information: Floats, gradient: Floats
+) -> Floats:
+    """Add the pairs to the normal equations, with a heavy tail for a misplaced one, and return their residuals."""
+    if not len(landmarks):
+        return np.zeros((len(hypotheses), 0))
+    modes = organ.modes_at(landmarks[:, 0])[..., : hypotheses.weights.shape[1]]
+    placed = poses.apply_inverse(hypotheses.poses, hypotheses.place(landmarks[:, 0], modes))
+    errors = poses.apply_inverse(hypotheses.poses, landmarks[:, 1]) - placed
+    distances = np.linalg.norm(errors, axis=2)
+    deviation = max(LANDMARK_MM, reach / 2)
+    roots = 1 / deviation / (1 + (distances / (4 * deviation)) ** 2)
+    stacked = np.broadcast_to(modes, (len(hypotheses), *modes.shape))
+    jacobians = np.concatenate([poses.twist_jacobians(placed - organ.centre), stacked], axis=3) * roots[..., None, None]
+    jacobians = jacobians.reshape(len(hypotheses), -1, gradient.shape[1])
+    information += jacobians.mT @ jacobians
+    gradient += ((errors * roots[..., None]).reshape(len(hypotheses), 1, -1) @ jacobians)[:, 0]
+    return distances

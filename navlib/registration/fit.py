@@ -1,0 +1,149 @@
+"""Gauss-Newton on pose and deformation together: a contest of many rough fits, then one in full."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from navlib.arrays import Floats, Mask
+from navlib.registration import poses
+from navlib.registration.capture import Capture
+from navlib.registration.evidence import Detail, Evidence, weigh
+from navlib.registration.hypotheses import Hypotheses
+from navlib.registration.modes import MODE_COUNT, TYPICAL_MM, Modes
+from navlib.registration.organ import Organ
+from navlib.registration.prior import LoadPrior, invert
+from navlib.registration.samples import REGION_COUNT
+from navlib.registration.search import distinct
+
+
+@dataclass(frozen=True)
+class Round:
+    detail: Detail
+    reaches: tuple[float, ...]  # one for each step, in mm
+    independent_points: float  # what the capture counts for against the prior
+    survivors: int
+
+
+CONTEST = (
+    Round(Detail(500, 18, 160, 2.0), (10.0, 8.0, 7.0, 6.0, 5.0, 4.0), 150, 6),
+    Round(Detail(1200, 60, 600, 2.0), (6.0, 5.0, 4.0, 4.0, 3.0, 3.0), 400, 6),
+)
+FULL = Detail(REGION_COUNT, MODE_COUNT, None, 3.0)
+FULL_STEPS = 9
+FULL_REACH_MM = 2.5
+STEP_PRECISION = np.repeat([0.3, 20.0], 3) ** -2.0  # of a twist: it bounds a step along a surface that can slide
+SAME_MM = 8.0
+INITIAL_MM = 40.0  # how rough an `initial` pose may be
+INITIAL_WORTH = 40.0  # the most that it can add to a rival's cost
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One hypothesis fitted in full, with what its last step saw and assumed."""
+
+    hypothesis: Hypotheses
+    evidence: Evidence
+    prior: LoadPrior
+    covariance: Floats  # Laplace's, of a twist and the weights
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Distinct rough fits, best first, and their negative log posteriors."""
+
+    hypotheses: Hypotheses
+    costs: Floats
+
+    @property
+    def best(self) -> Hypotheses:
+        return self.hypotheses[:1]
+
+
+def contest(organ: Organ, capture: Capture, starts: Floats) -> Ranking:
+    """Deform each start a little and rank them. A deformed organ's true pose seldom fits best rigidly."""
+    hypotheses = Hypotheses.undeformed(starts)
+    for round_ in CONTEST:
+        count = round_.detail.modes
+        precision = 1 / (TYPICAL_MM**2 * (organ.modes.variances + organ.modes.unexplained)[:count])
+        hypotheses = hypotheses.with_modes(count)
+        for reach in round_.reaches:
+            evidence = weigh(organ, capture, hypotheses, round_.detail, reach)
+            responses = organ.modes.straighten(hypotheses.weights)[0]
+            information, gradient = with_prior(organ.modes, hypotheses, evidence, np.diag(precision))
+            hypotheses = advance(organ, hypotheses, evidence, np.linalg.solve(information, gradient[..., None])[..., 0])
+        scale2 = 1 + (2 * evidence.spread.min()) ** 2
+        costs = round_.independent_points * np.log1p(np.minimum(evidence.squared_distances / scale2, 36)).mean(axis=1)
+        costs = costs + responses**2 @ precision / 2 + _hint_costs(organ, capture, hypotheses, evidence)
+        order = np.argsort(costs, kind="stable")
+        order = order[distinct(hypotheses[order].place(organ.probes, organ.probe_modes), SAME_MM, round_.survivors)]
+        hypotheses, costs = hypotheses[order], costs[order]
+    return Ranking(hypotheses, costs)
+
+
+def fit_elastic(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Fit:
+    """Fit every mode, learning on the way where the organ is pushed and how hard."""
+    hypothesis = hypothesis.with_modes(FULL.modes)
+    for count in range(FULL_STEPS):
+        evidence = weigh(organ, capture, hypothesis, FULL, FULL_REACH_MM)
+        if not count:
+            prior = LoadPrior.for_view(organ, seen_regions(evidence))
+        information, gradient = with_prior(organ.modes, hypothesis, evidence, prior.precision)
+        covariance = invert(information[0])
+        step = gradient @ covariance
+        if count < FULL_STEPS - 1:
+            prior = learn_loads(prior, hypothesis, step, covariance)
+        hypothesis = advance(organ, hypothesis, evidence, step)
+    return Fit(hypothesis, evidence, prior, covariance)
+
+
+def fit_rigid(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Hypotheses:
+    """Robust point-to-plane ICP of the undeformed organ."""
+    hypothesis, detail = hypothesis.with_modes(0), Detail(REGION_COUNT, 0, None, FULL.correlation)
+    for _ in range(FULL_STEPS):
+        evidence = weigh(organ, capture, hypothesis, detail, FULL_REACH_MM)
+        step = evidence.gradient @ invert(evidence.information[0] + np.diag(STEP_PRECISION))
+        hypothesis = advance(organ, hypothesis, evidence, step)
+    return hypothesis
+
+
+def with_prior(modes: Modes, hypotheses: Hypotheses, evidence: Evidence, precision: Floats) -> tuple[Floats, Floats]:
+    """The posterior's normal equations, given the precision of the linear response z."""
+    responses, bends = modes.straighten(hypotheses.weights)
+    k = bends.shape[2]
+    information, gradient = evidence.information.copy(), evidence.gradient.copy()
+    information[:, range(6), range(6)] += STEP_PRECISION
+    # (I - B)' P (I - B), where B has only k columns.
+    block, mixed, pulls = information[:, 6:, 6:], precision @ bends, responses @ precision
+    block += precision
+    block[:, :, :k] -= mixed
+    block[:, :k] -= mixed.mT
+    block[:, :k, :k] += bends.mT @ mixed
+    gradient[:, 6:] -= pulls
+    gradient[:, 6 : 6 + k] += (pulls[:, None] @ bends)[:, 0]
+    return information, gradient
+
+
+def advance(organ: Organ, hypotheses: Hypotheses, evidence: Evidence, steps: Floats) -> Hypotheses:
+    turned = hypotheses.poses @ poses.turned(steps[:, :6], organ.centre)
+    return Hypotheses(turned, hypotheses.weights + steps[:, 6:], evidence.views)
+
+
+def learn_loads(prior: LoadPrior, hypothesis: Hypotheses, step: Floats, covariance: Floats) -> LoadPrior:
+    """Update the prior from the posterior of a step, carried from the weights q to the linear response z."""
+    (response,), (bend,) = prior.organ.modes.straighten(hypothesis.weights)
+    k = bend.shape[1]
+    half = covariance[6:, 6:] - bend @ covariance[6 : 6 + k, 6:]
+    return prior.updated(response + step[0, 6:] - bend @ step[0, 6 : 6 + k], half - half[:, :k] @ bend.T)
+
+
+def seen_regions(evidence: Evidence) -> Mask:
+    return np.bincount(evidence.regions[0], evidence.beliefs[0], REGION_COUNT) > 0.5
+
+
+def _hint_costs(organ: Organ, capture: Capture, hypotheses: Hypotheses, evidence: Evidence) -> Floats:
+    """Hints settle a tie, but a clearly better fit overrules a wrong one."""
+    costs = 15 * np.log1p((evidence.landmark_residuals / 10) ** 2).sum(axis=1)
+    if capture.initial is not None:
+        gaps = np.sum(poses.apply(hypotheses.poses - capture.initial, organ.probes) ** 2, axis=2).mean(axis=1)
+        costs += INITIAL_WORTH * (1 - np.exp(-gaps / (2 * INITIAL_MM**2)))
+    return costs

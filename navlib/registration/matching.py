@@ -1,0 +1,139 @@
+"""Match captured points to the deformed surface, never the reverse, and pool what they say by region."""
+
+import numpy as np
+from numba import njit
+
+from navlib.arrays import Floats, Indices
+
+INDEX_MASK = np.int32(2047)  # a region's index rides in the low bits of its squared distance
+kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+
+@kernel
+def _deform(frames: Floats, nodes: Indices, weights: Floats, displacements: Floats, surface: Floats) -> None:
+    """Fill the rows of `surface` with the x, y, z and the normal of the first samples."""
+    for j in range(surface.shape[1]):
+        x, y, z = frames[j, 0, 0], frames[j, 0, 1], frames[j, 0, 2]
+        ax, ay, az = frames[j, 1, 0], frames[j, 1, 1], frames[j, 1, 2]
+        bx, by, bz = frames[j, 2, 0], frames[j, 2, 1], frames[j, 2, 2]
+        for corner in range(8):
+            node = np.uint32(nodes[j, corner])
+            ux, uy, uz = displacements[node, 0], displacements[node, 1], displacements[node, 2]
+            w, wa, wb = weights[j, corner, 0], weights[j, corner, 1], weights[j, corner, 2]
+            x, y, z = x + w * ux, y + w * uy, z + w * uz
+            ax, ay, az = ax + wa * ux, ay + wa * uy, az + wa * uz
+            bx, by, bz = bx + wb * ux, by + wb * uy, bz + wb * uz
+        nx, ny, nz = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+        unit = np.float32(1) / np.sqrt(nx * nx + ny * ny + nz * nz + np.float32(1e-12))
+        surface[0, j], surface[1, j], surface[2, j] = x, y, z
+        surface[3, j], surface[4, j], surface[5, j] = nx * unit, ny * unit, nz * unit
+
+
+@kernel
+def match(
+    points: Floats,
+    displacements: Floats,
+    eyes: Floats,
+    shyness: Floats,
+    frames: Floats,
+    nodes: Indices,
+    weights: Floats,
+    nearby: Indices,
+    region_count: int,
+) -> tuple[Indices, Floats, Floats, Floats]:
+    """Each point's region, and the normal, signed distance and squared gap to its sample, for each hypothesis.
+
+    A sample costs its squared distance, and up to `shyness` more if it faces away from the eye.
+    With no columns in `nearby`, only region centres are matched.
+    """
+    count, size = points.shape[:2]
+    regions = np.empty((count, size), np.int32)
+    normals = np.empty((count, size, 3), np.float32)
+    residuals = np.empty((count, size), np.float32)
+    gaps = np.empty((count, size), np.float32)
+    surface = np.empty((6, len(frames) if nearby.shape[1] else region_count), np.float32)
+    xs, ys, zs = surface[0], surface[1], surface[2]
+    penalties = np.empty(len(xs), np.float32)
+    for h in range(count):
+        _deform(frames, nodes, weights, displacements[h], surface)
+        for j in range(len(xs)):
+            vx, vy, vz = eyes[h, 0] - xs[j], eyes[h, 1] - ys[j], eyes[h, 2] - zs[j]
+            facing = (surface[3, j] * vx + surface[4, j] * vy + surface[5, j] * vz) / np.sqrt(
+                vx * vx + vy * vy + vz * vz
+            )
+            penalties[j] = shyness[h] * min(max(np.float32(0.2) - facing - facing, np.float32(0)), np.float32(1))
+        for i in range(size):
+            x, y, z = points[h, i, 0], points[h, i, 1], points[h, i, 2]
+            # Positive floats sort as their bits do, and a minimum of integers vectorises where argmin does not.
+            least = np.int32(0x7FFFFFFF)
+            for j in range(region_count):
+                cost = (xs[j] - x) * (xs[j] - x) + (ys[j] - y) * (ys[j] - y) + (zs[j] - z) * (zs[j] - z) + penalties[j]
+                least = min(least, np.int32((np.float32(cost).view(np.int32) & ~INDEX_MASK) | np.int32(j)))
+            region = best = np.uint32(least & INDEX_MASK)
+            lowest = np.float32(1e30)
+            for k in range(nearby.shape[1]):
+                s = np.uint32(nearby[region, k])
+                cost = (xs[s] - x) * (xs[s] - x) + (ys[s] - y) * (ys[s] - y) + (zs[s] - z) * (zs[s] - z) + penalties[s]
+                if cost < lowest:
+                    best, lowest = s, cost
+            dx, dy, dz = x - xs[best], y - ys[best], z - zs[best]
+            regions[h, i] = region
+            for axis in range(3):
+                normals[h, i, axis] = surface[3 + axis, best]
+            residuals[h, i] = dx * surface[3, best] + dy * surface[4, best] + dz * surface[5, best]
+            gaps[h, i] = dx * dx + dy * dy + dz * dz
+    return regions, normals, residuals, gaps
+
+
+@kernel
+def pool(
+    arms: Floats,
+    regions: Indices,
+    normals: Floats,
+    residuals: Floats,
+    beliefs: Floats,
+    region_modes: Floats,
+    mode_count: int,
+) -> tuple[Floats, Floats, Floats, Indices]:
+    """One equation for each region seen: Jacobian rows, mean residuals, total belief, and each point's row.
+
+    The unknowns are a twist and the mode weights.
+    """
+    count, size = regions.shape
+    rows = np.empty((count, size), np.int32)
+    row_of = np.empty(len(region_modes), np.int32)
+    region_of = np.zeros((count, size), np.int32)
+    height = 0
+    for h in range(count):
+        row_of[:] = -1
+        used = 0
+        for i in range(size):
+            region = regions[h, i]
+            if row_of[region] < 0:
+                row_of[region], region_of[h, used] = used, region
+                used += 1
+            rows[h, i] = row_of[region]
+        height = max(height, used)
+
+    jacobians = np.zeros((count, height, 6 + mode_count), np.float32)
+    means = np.zeros((count, height), np.float32)
+    totals = np.zeros((count, height), np.float32)
+    for h in range(count):
+        for i in range(size):
+            row, w = rows[h, i], beliefs[h, i]
+            x, y, z = arms[h, i, 0], arms[h, i, 1], arms[h, i, 2]
+            nx, ny, nz = w * normals[h, i, 0], w * normals[h, i, 1], w * normals[h, i, 2]
+            for column, value in enumerate((y * nz - z * ny, z * nx - x * nz, x * ny - y * nx, nx, ny, nz)):
+                jacobians[h, row, column] += value
+            means[h, row] += w * residuals[h, i]
+            totals[h, row] += w
+        for row in range(height):
+            share = np.float32(1) / (totals[h, row] + np.float32(1e-20))
+            means[h, row] *= share
+            line, modes = jacobians[h, row], region_modes[region_of[h, row]]
+            for column in range(6):
+                line[column] *= share
+            nx, ny, nz = line[3], line[4], line[5]
+            for m in range(mode_count):
+                line[6 + m] = nx * modes[0, m] + ny * modes[1, m] + nz * modes[2, m]
+    return jacobians, means, totals, rows

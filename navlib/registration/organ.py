@@ -1,0 +1,117 @@
+"""A patient's organ, prepared for registration."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from navlib.arrays import Floats, Indices, Mask
+from navlib.errors import NavlibError
+from navlib.io.files import FilePath
+from navlib.registration import storage
+from navlib.registration.inputs import checked_points
+from navlib.registration.modes import Modes, reduce_body
+from navlib.registration.samples import REGION_COUNT, Samples, sample_surface
+from navlib.simulation.lattice import Lattice, embed
+from navlib.simulation.solid import Solid
+
+if TYPE_CHECKING:
+    import pyvista as pv
+
+FULL_CELLS = 2_000  # the lattice divides the volume into this many cubes: 9 mm for a typical liver
+PROBE_COUNT = 64
+ZONE_COUNT = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Organ:
+    """What `navlib.prepare` returns. It never changes, so threads may share it."""
+
+    solid: Solid
+    lattice: Lattice
+    samples: Samples
+    modes: Modes
+
+    @classmethod
+    def from_solid(cls, solid: Solid) -> "Organ":
+        lattice = embed(solid, (solid.volume / FULL_CELLS) ** (1 / 3))
+        samples = sample_surface(solid, lattice)
+        return cls(solid, lattice, samples, reduce_body(lattice, samples))
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Organ":
+        """Read a file that `save` wrote."""
+        return cls(*storage.read_organ(path))
+
+    def save(self, path: FilePath) -> None:
+        """Write one file, by convention *.organ."""
+        storage.write_organ(path, (self.solid, self.lattice, self.samples, self.modes))
+
+    def __repr__(self) -> str:
+        return f"<Organ of {self.solid.volume / 1000:.0f} ml>"
+
+    @property
+    def surface(self) -> "pv.PolyData":
+        """The repaired surface, in the model's frame."""
+        import pyvista as pv
+
+        return pv.PolyData.from_regular_faces(self.solid.vertices, self.solid.faces, deep=True)
+
+    def contains(self, points: ArrayLike) -> Mask:
+        """Which points of the model's frame lie inside the organ."""
+        points = checked_points(points)
+        return self.solid.contains(points.reshape(-1, 3)).reshape(points.shape[:-1])
+
+    @cached_property
+    def centre(self) -> Floats:
+        return self.probes.mean(axis=0)
+
+    @cached_property
+    def probes(self) -> Floats:
+        """A few points that stand for the whole volume."""
+        filled = np.cumsum(self.lattice.fill.sum(axis=1))
+        # Steps of the golden ratio do not fall in step with the lattice's rows.
+        cells = np.searchsorted(filled, filled[-1] * (np.arange(0.5, PROBE_COUNT) * (5**0.5 - 1) / 2 % 1))
+        return self.lattice.nodes[self.lattice.cells[cells]].mean(axis=1)
+
+    @cached_property
+    def zones(self) -> Indices:
+        """For each region, the nearest of a few places about 20 mm apart: stylus lines fill these, as cameras do."""
+        oriented = (
+            np.hstack([self.samples.points, 5 * self.samples.normals])[:REGION_COUNT] - np.r_[self.centre, 0, 0, 0]
+        )
+        centres = oriented[:ZONE_COUNT]
+        return np.argmin(np.vecdot(centres, centres) - 2 * oriented @ centres.T, axis=1)
+
+    @cached_property
+    def diagonals(self) -> Indices:
+        """(2, 4, cells) the nodes at the ends of the diagonals of the cells that hold much tissue."""
+        corners = self.lattice.cells[self.lattice.fill.mean(axis=1) > 0.3].T
+        return np.stack([corners[:4], corners[:3:-1]])
+
+    @cached_property
+    def probe_modes(self) -> Floats:
+        return self.modes_at(self.probes)
+
+    @cached_property
+    def region_modes(self) -> Floats:
+        return self.modes_at(self.samples.points[:REGION_COUNT])
+
+    def modes_at(self, points: Floats) -> Floats:
+        """(points, 3, modes) how each mode moves each point."""
+        interpolation = self.lattice.interpolation(points).astype(np.float32)
+        return (interpolation @ self._node_modes).reshape(len(points), 3, len(self.modes.shapes))
+
+    @cached_property
+    def _node_modes(self) -> Floats:
+        return np.ascontiguousarray(self.modes.shapes.transpose(1, 2, 0)).reshape(len(self.lattice.nodes), -1)
+
+
+def checked_organ(organ: object) -> Organ:
+    if not isinstance(organ, Organ):
+        raise NavlibError(
+            f"The organ is a {type(organ).__name__}. Give what navlib.prepare(model) or navlib.Organ.load(path) returns."
+        )
+    return organ

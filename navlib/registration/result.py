@@ -1,0 +1,136 @@
+"""What a registration returns."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from navlib.arrays import Floats
+from navlib.errors import NavlibError
+from navlib.registration.clearance import Clearance, measure_clearance
+from navlib.registration.inputs import checked_point, checked_points, is_mesh
+from navlib.registration.organ import Organ
+from navlib.registration.trust import Diagnostics, diagnose, distrust
+from navlib.registration.uncertainty import NextView, Uncertainty
+from navlib.registration.warp import Warp
+from navlib.simulation.blas import one_blas_thread
+
+if TYPE_CHECKING:
+    import pyvista as pv
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Registration:
+    """Where the organ is now, and how sure that is. Points given are the model's; all is in millimetres and LPS."""
+
+    reason: str  # why the result is not trusted and what to do; empty if it is trusted
+    diagnostics: Diagnostics
+    landmark_residuals: Floats  # from each warped model landmark to its partner
+    _uncertainty: Uncertainty
+
+    @classmethod
+    def judged(cls, uncertainty: Uncertainty, landmarks: Floats, anchored: bool = False) -> "Registration":
+        """The result of a fit, trusted or not."""
+        residuals = np.zeros(0)
+        if len(landmarks):
+            (placed,) = uncertainty.reported.place(landmarks[:, 0], uncertainty.organ.modes_at(landmarks[:, 0]))
+            residuals = np.linalg.norm(placed - landmarks[:, 1], axis=1)
+        diagnostics = diagnose(uncertainty)
+        return cls(distrust(diagnostics, residuals, anchored), diagnostics, residuals, uncertainty)
+
+    def __repr__(self) -> str:
+        verdict = "trusted" if self.trusted else f"UNTRUSTED: {self.reason}"
+        return f"<Registration, expected error {self.diagnostics.expected_error:.1f} mm, {verdict}>"
+
+    @property
+    def trusted(self) -> bool:
+        return not self.reason
+
+    @property
+    def organ(self) -> Organ:
+        return self._uncertainty.organ
+
+    @property
+    def rigid(self) -> Floats:
+        """The 4x4 matrix, model to patient, that comes closest to `warp` through the organ."""
+        return self._uncertainty.reported.poses[0].copy()
+
+    @cached_property
+    def surface(self) -> "pv.PolyData":
+        """The whole deformed organ."""
+        return self.warp(self.organ.surface)
+
+    @overload
+    def warp(self, geometry: ArrayLike) -> Floats: ...
+    @overload
+    def warp(self, geometry: "pv.DataSet") -> Any: ...
+    def warp(self, geometry: Any) -> Any:
+        """Move points, or a copy of a mesh, from the model to the patient."""
+        return _move(geometry, self._warp.forward)
+
+    @overload
+    def unwarp(self, geometry: ArrayLike) -> Floats: ...
+    @overload
+    def unwarp(self, geometry: "pv.DataSet") -> Any: ...
+    def unwarp(self, geometry: Any) -> Any:
+        """Move points, or a copy of a mesh, from the patient to the model: the inverse of `warp`."""
+        return _move(geometry, self._warp.inverse)
+
+    @one_blas_thread()
+    def covariance(self, points: "ArrayLike | pv.DataSet") -> Floats:
+        """(..., 3, 3) of each warped point's error, in mm^2 and the patient's frame."""
+        points = checked_points(points)
+        return self._uncertainty.covariance(points.reshape(-1, 3)).reshape(*points.shape, 3)
+
+    @one_blas_thread()
+    def error_radius(self, points: "ArrayLike | pv.DataSet") -> Floats:
+        """The distance from each warped point within which the truth lies, 95 times in 100."""
+        points = checked_points(points)
+        return self._uncertainty.radius(points.reshape(-1, 3)).reshape(points.shape[:-1])
+
+    def clearance(self, tip: ArrayLike, structure: "ArrayLike | pv.DataSet") -> Clearance:
+        """How far an instrument's tip, in the patient's frame, is from a tumour or vessel of the model."""
+        return measure_clearance(checked_point(tip, "tip"), structure, self._warp.forward, self.error_radius)
+
+    @one_blas_thread()
+    def next_view(self, targets: "ArrayLike | pv.DataSet | None" = None) -> NextView | None:
+        """The unseen patch that would most help these targets, or the whole organ. None if all has been seen."""
+        points = self.organ.probes if targets is None else checked_points(targets, "targets").reshape(-1, 3)
+        if not len(points):
+            raise NavlibError("There are no targets. Give some, or none at all for the whole organ.")
+        return self._uncertainty.next_view(points)
+
+    def summary(self) -> dict[str, Any]:
+        """The verdict and its figures, ready for JSON."""
+        return {
+            "trusted": self.trusted,
+            "reason": self.reason,
+            "rigid": self.rigid.tolist(),
+            "diagnostics": asdict(self.diagnostics),
+            "landmark_residuals": self.landmark_residuals.tolist(),
+        }
+
+    @cached_property
+    @one_blas_thread()
+    def _warp(self) -> Warp:
+        reported = self._uncertainty.reported
+        return Warp(self.organ.lattice, self.organ.modes.displacements(reported.weights[0]), reported.poses[0])
+
+
+def _move(geometry: Any, move: Callable[[Floats], Floats]) -> Any:
+    points = checked_points(geometry)
+    moved = move(points.reshape(-1, 3)).reshape(points.shape)
+    if not is_mesh(geometry):
+        return moved
+    import pyvista as pv
+
+    regular = isinstance(geometry, pv.ImageData | pv.RectilinearGrid)
+    mesh = geometry.cast_to_structured_grid() if regular else geometry.copy()
+    mesh.points = moved
+    for data in (mesh.point_data, mesh.cell_data):
+        if data.active_normals_name:
+            data.remove(data.active_normals_name)  # they would point the old way
+    return mesh
