@@ -61,9 +61,9 @@ def preoperative(arguments: argparse.Namespace) -> tuple[navlib.Organ, view.Anat
 def operate(organ: navlib.Organ, seed: int) -> tuple[Floats, Truth]:
     """Deform the organ as a neo-Hookean solid, and record its front with a noisy camera in an unknown pose."""
     rng = np.random.default_rng(seed)
-    deformation = Simulator(organ.solid).deform(rng, Recipe(size=(6.0, 8.0), front=ANTERIOR))
+    deformation = Simulator(organ.solid).deform(rng, Recipe(("instruments",), size=(6.0, 8.0), front=ANTERIOR))
     seen = capture(deformation.warp(organ.solid.vertices), organ.solid.faces, Sensor(visible=0.3), rng, ANTERIOR)
-    print(f"Deformed it by {deformation.kind}, and captured {seen.visible:.0%} of its surface in a random pose.")
+    print(f"Deformed it with instruments, and captured {seen.visible:.0%} of its surface in a random pose.")
     return seen.cloud, lambda points: transform(seen.pose, deformation.warp(points))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,5 +50,6 @@ def load_or_prepare(path: Path, label: str | None, units: str | None, space: str
 
 
 def _prepare(model: Path, label: str | None, units: str | None, space: str | None) -> Organ:
-    typer.echo("Preparing the organ...", err=True)
+    if sys.stderr.isatty():
+        typer.echo("Preparing the organ (the first run also compiles navlib's kernels)...", err=True)
     return navlib.prepare(model, label=label, units=units, space=space)

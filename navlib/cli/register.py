@@ -45,10 +45,12 @@ def register(
 
     from navlib import io
     from navlib.cli import outputs
+    from navlib.io.clouds import CLOUD_SUFFIXES
+    from navlib.io.files import input_file
 
     with outputs.disowning_earlier_result(out):
         before, during = io.Convention.of(units, space), io.Convention.of(capture_units, capture_space or space)
-        cloud = io.read_cloud(capture, units=capture_units, space=during.space)
+        input_file(capture, "capture", CLOUD_SUFFIXES)  # a slip in its name should not cost a preparation
         hints: dict[str, Any] = {
             "initial": initial and io.read_matrix(initial, model=before, patient=during),
             "sensor": sensor and during.to_navlib(np.array(sensor)),
@@ -59,7 +61,9 @@ def register(
         with outputs.result_folder(out, outputs.REGISTRATION_INDEX, outputs.output_names(files), inputs) as folder:
             organ = load_or_prepare(model, label, units, space)
             writer = outputs.ResultWriter(organ, files, target_units, target_space)
-            result = navlib.register(organ, cloud, method=method.value, **hints)
+            result = navlib.register(
+                organ, capture, method=method.value, units=capture_units, space=during.space, **hints
+            )
             record = writer.write(folder, result, before, model=model.name, capture=capture.name)
     _print(record, out)
     if not result.trusted:

@@ -138,5 +138,5 @@ def _face_the_capture(plotter: pv.Plotter, organ: Floats, capture: Floats, up: F
     plotter.camera_position = [centre + 1000 * towards, centre, up]
     plotter.enable_parallel_projection()
     width, height = np.ptp(seen, axis=0)
-    plotter.camera.parallel_scale = max(0.58 * width * WINDOW[1] / (WINDOW[0] / 2), 0.68 * height)
+    plotter.camera.parallel_scale = max(0.58 * width * WINDOW[1] / (WINDOW[0] / 2), 0.72 * height)
     plotter.reset_camera_clipping_range()
