@@ -69,11 +69,13 @@ class Theatre:
 
     def packing(self) -> Scenario:
         """One to three packs under the organ raise the bed that it rests on."""
-        loads, root = self._attachments()
+        loads, root = self._attachments(tautness=2.0)
         under = self._underside()
         lift, taken = np.zeros(under.sum()), [root]
         for _ in range(self.rng.integers(1, 4)):
-            taken.append(self.points[self._pick(under * self._clearance(taken) ** 3)])
+            taken.append(
+                self.points[self._pick(under * self._clearance(taken) ** 3 * self._clearance([self.centre]) ** 4)]
+            )
             distances = np.linalg.norm(self.points[under] - taken[-1], axis=1) / (
                 self.rng.uniform(25, 45) * self.breadth * self.mm
             )
@@ -85,9 +87,9 @@ class Theatre:
 
     def gravity(self) -> Scenario:
         """The table tilts or the patient is turned, and the opened abdomen gives the organ less support."""
-        loads, _ = self._attachments()
+        loads, _ = self._attachments(tautness=2.5)  # the weight hangs on them
         change = self.front - tilted(self.rng, self.front, 10, 90) * self.rng.uniform(0.8, 1.6)
-        bed = self._bed(log_uniform(self.rng, 0.5, 8), borne=self.rng.uniform(0.1, 1))
+        bed = self._bed(log_uniform(self.rng, 1.5, 12), borne=self.rng.uniform(0.1, 1))
         return Scenario(self._tissue(), [*loads, bed, Gravity(change)])
 
     def paper(self) -> Scenario:
@@ -114,7 +116,7 @@ class Theatre:
             hardening = np.maximum(hardening, log_uniform(self.rng, 2, 10) ** inside)
         return Body(self.lattice, young * hardening, self.rng.uniform(0.35, 0.49))
 
-    def _attachments(self) -> tuple[list[Load], Floats]:
+    def _attachments(self, tautness: float = 1.0) -> tuple[list[Load], Floats]:
         """The vena cava behind the organ's bulk, two to four ligaments, and where the vena cava is."""
         site = self._pick(self._underside() / self._clearance([self.centre]).clip(0.2) ** 4)
         cava = self._band(site, self.rng.uniform(60, 110), self.rng.uniform(25, 55))
@@ -122,7 +124,7 @@ class Theatre:
         loads: list[Load] = [Fixed(cava) if firm else Springs(cava, self.firmness * log_uniform(self.rng, 3, 30))]
         for _ in range(self.rng.integers(2, 5)):
             band = self._band(self._pick(self.facing < 0.2), self.rng.uniform(40, 100), self.rng.uniform(10, 20))
-            loads.append(Springs(band, self.firmness * log_uniform(self.rng, 0.1, 1.5)))
+            loads.append(Springs(band, tautness * self.firmness * log_uniform(self.rng, 0.1, 1.5)))
         return loads, self.points[site]
 
     def _bed(self, firmness: float, borne: float, lift: Floats | float = 0.0) -> Bed:
