@@ -78,8 +78,10 @@ def _print(record: dict[str, Any], out: Path) -> None:
     typer.echo(f"Trusted. Wrote {out}")
     for target in record["targets"][:PRINTED_TARGETS]:
         place = ", ".join(f"{coordinate:.1f}" for coordinate in target["position"])
-        radius = target["error_radius_95"]
-        bound = "outside the organ" if radius is None else f"within {radius:.1f} mm (95%)"
+        radius, largest = target["error_radius_95"], target["largest_error_radius_95"]
+        bound = "outside the organ" if radius is None else f"95% error radius {radius:.1f} mm"
+        if largest is not None and largest > radius:
+            bound += f" at its centre, up to {largest:.1f} mm elsewhere"
         typer.echo(f"  {target['file']} {target['label']}".rstrip() + f": ({place}) mm LPS, {bound}")
     if len(record["targets"]) > PRINTED_TARGETS:
         typer.echo(f"  and {len(record['targets']) - PRINTED_TARGETS} more in registration.json")

@@ -92,7 +92,7 @@ def _draw(
     if true_tumours is not None:
         plotter.add_mesh(true_tumours, color=TRUTH, style="wireframe", lighting=False)
     drawn = capture[:: -(-len(capture) // DRAWN_POINTS)]
-    plotter.add_points(np.asarray(drawn), color=CAPTURE, point_size=2, lighting=False)
+    plotter.add_points(np.asarray(drawn, float), color=CAPTURE, point_size=2, lighting=False)
 
 
 def _write(
@@ -135,7 +135,7 @@ def _face_the_capture(plotter: pv.Plotter, organ: Floats, capture: Floats, up: F
     axes = np.array([right, np.cross(towards, right)]) / np.linalg.norm(right).clip(1e-9)
     seen = (organ - centre) @ axes.T
     centre = centre + (seen.min(axis=0) + seen.max(axis=0)) / 2 @ axes
-    plotter.camera_position = [centre + 1000 * towards, centre, up]
+    plotter.camera_position = np.array([centre + 1000 * towards, centre, up]).tolist()
     plotter.enable_parallel_projection()
     width, height = np.ptp(seen, axis=0)
     plotter.camera.parallel_scale = max(0.58 * width * WINDOW[1] / (WINDOW[0] / 2), 0.72 * height)

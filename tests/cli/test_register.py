@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -147,5 +148,5 @@ def test_bad_input_is_one_line(refused, case):
 
 
 def test_targets_take_every_word_up_to_the_next_option():
-    words = spread_targets("register m c --targets a b --out d e --targets=f g".split(" "))
+    words = spread_targets(shlex.split("register m c --targets a b --out d e --targets=f g"))
     assert " ".join(words) == "register m c --targets a --targets b --out d e --targets=f --targets g"
