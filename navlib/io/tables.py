@@ -176,6 +176,8 @@ class Table:
         body = list(self._rows())
         width = len(self._header) or (len(body[0][1]) if body else 0)
         for line, cells in body:
+            if cells[0].lower() in ("total", "sum", "average"):
+                raise NavlibError(f"{self.path}, line {line}: {cells[0]!r} seems to be no point. Remove or rename it.")
             if any(cells[width:]) and self.path.suffix.lower() != ".fcsv":
                 raise NavlibError(
                     f"{self.path}, line {line}: there are {len(cells)} cells for {width} columns."

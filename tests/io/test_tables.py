@@ -67,6 +67,7 @@ def test_rows_without_names_are_numbered(saved, text):
         ("x\ty\tz\n1,234\t2\t3\n", "line 2: the mark in '1,234'"),
         ("7,1.5,2,3\n12,4,5,6\n", "may be an id or x"),
         ("7.5,1.5,2,3\n12,4,5,6\n", "Add a header"),
+        ("label,x,y,z\nA,1,2,3\nTotal,1,2,3\n", "line 3: 'Total'"),
         ("x,y\n1,2\n", "three numbers"),
         ("x,y,z\n", "no points"),
         ("x (mm),y (mm),z (cm)\n1,2,3\n", "units"),
