@@ -24,7 +24,11 @@ METHODS = ("elastic", "rigid")
 
 
 def prepare(
-    model: "FilePath | pv.DataSet", *, label: int | None = None, units: str | None = None, space: str | None = None
+    model: "FilePath | pv.DataSet",
+    *,
+    label: int | str | None = None,
+    units: str | None = None,
+    space: str | None = None,
 ) -> Organ:
     """Repair a segmentation and work out how it deforms.
 

@@ -45,6 +45,11 @@ class Evidence:
     misfit: Floats
     landmark_residuals: Floats
 
+    @property
+    def inliers(self) -> float:
+        """The share of the points that lie on the organ."""
+        return float(np.mean(self.beliefs > 0.2))
+
 
 def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail, reach: float) -> Evidence:
     """Points within about `reach` mm of the surface count in full, and so do all within the capture's own spread."""
@@ -120,14 +125,29 @@ def _add_landmarks(
     if not len(landmarks):
         return np.zeros((len(hypotheses), 0))
     modes = organ.modes_at(landmarks[:, 0])[..., : hypotheses.weights.shape[1]]
-    placed = poses.apply_inverse(hypotheses.poses, hypotheses.place(landmarks[:, 0], modes))
-    errors = poses.apply_inverse(hypotheses.poses, landmarks[:, 1]) - placed
-    distances = np.linalg.norm(errors, axis=2)
+    placed = hypotheses.place(landmarks[:, 0], modes)
+    distances = np.linalg.norm(landmarks[:, 1] - placed, axis=2)
     deviation = max(LANDMARK_MM, reach / 2)
-    roots = 1 / deviation / (1 + (distances / (4 * deviation)) ** 2)
-    stacked = np.broadcast_to(modes, (len(hypotheses), *modes.shape))
-    jacobians = np.concatenate([poses.twist_jacobians(placed - organ.centre), stacked], axis=3) * roots[..., None, None]
-    jacobians = jacobians.reshape(len(hypotheses), -1, gradient.shape[1])
-    information += jacobians.mT @ jacobians
-    gradient += ((errors * roots[..., None]).reshape(len(hypotheses), 1, -1) @ jacobians)[:, 0]
+    precisions = (deviation * (1 + (distances / (4 * deviation)) ** 2)) ** -2.0
+    add_pairs(organ, hypotheses, modes, placed, landmarks[:, 1], precisions, information, gradient)
     return distances
+
+
+def add_pairs(
+    organ: Organ,
+    hypotheses: Hypotheses,
+    modes: Floats,
+    placed: Floats,
+    goals: Floats,
+    precisions: Floats,
+    information: Floats,
+    gradient: Floats,
+) -> None:
+    """Add to the normal equations that model points, which the hypotheses have placed, belong at their goals."""
+    placed, roots = poses.apply_inverse(hypotheses.poses, placed), np.sqrt(precisions)[..., None]
+    errors = (poses.apply_inverse(hypotheses.poses, goals) - placed) * roots
+    jacobians = np.empty((*placed.shape, gradient.shape[1]))
+    jacobians[..., :6], jacobians[..., 6:] = poses.twist_jacobians(placed - organ.centre), modes
+    jacobians = (jacobians * roots[..., None]).reshape(len(hypotheses), -1, gradient.shape[1])
+    information += jacobians.mT @ jacobians
+    gradient += (errors.reshape(len(hypotheses), 1, -1) @ jacobians)[:, 0]

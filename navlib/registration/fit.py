@@ -64,7 +64,7 @@ def contest(organ: Organ, capture: Capture, starts: Floats) -> Ranking:
     hypotheses = Hypotheses.undeformed(starts)
     for round_ in CONTEST:
         count = round_.detail.modes
-        precision = 1 / (TYPICAL_MM**2 * (organ.modes.variances + organ.modes.unexplained)[:count])
+        precision = 1 / (TYPICAL_MM**2 * organ.modes.total_variances[:count])
         hypotheses = hypotheses.with_modes(count)
         for reach in round_.reaches:
             evidence = weigh(organ, capture, hypotheses, round_.detail, reach)
@@ -106,14 +106,16 @@ def fit_rigid(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Hypothe
     return hypothesis
 
 
-def with_prior(modes: Modes, hypotheses: Hypotheses, evidence: Evidence, precision: Floats) -> tuple[Floats, Floats]:
-    """The posterior's normal equations, given the precision of the linear response z."""
+def with_prior(
+    modes: Modes, hypotheses: Hypotheses, evidence: Evidence, precision: Floats, mean: Floats | float = 0.0
+) -> tuple[Floats, Floats]:
+    """The posterior's normal equations, given the prior of the linear response z."""
     responses, bends = modes.straighten(hypotheses.weights)
     k = bends.shape[2]
     information, gradient = evidence.information.copy(), evidence.gradient.copy()
     information[:, range(6), range(6)] += STEP_PRECISION
     # (I - B)' P (I - B), where B has only k columns.
-    block, mixed, pulls = information[:, 6:, 6:], precision @ bends, responses @ precision
+    block, mixed, pulls = information[:, 6:, 6:], precision @ bends, (responses - mean) @ precision
     block += precision
     block[:, :, :k] -= mixed
     block[:, :k] -= mixed.mT

@@ -34,14 +34,15 @@ class Modes:
     bending: Floats  # (modes, k, k) the second-order term of the first k modes: lobes turn, they do not stretch
 
     @cached_property
-    def variances(self) -> Floats:
+    def total_variances(self) -> Floats:
         """Of each z under even loads, for a deformation of 1 mm RMS."""
-        return np.sum(self.responses**2, axis=(1, 2))
+        return np.sum(self.responses**2, axis=(1, 2)) + self.unexplained
 
     @cached_property
     def unexplained(self) -> Floats:
         """The variance to add for what the model leaves out, which weighs more on the fine modes."""
-        leading, flatter = self.variances[: self.bending.shape[1]], self.variances**0.7
+        variances = np.sum(self.responses**2, axis=(1, 2))
+        leading, flatter = variances[: self.bending.shape[1]], variances**0.7
         return 0.005 * flatter / flatter.sum() + 0.04 * TYPICAL_MM**2 * (self.bending**2 @ leading @ leading)
 
     def displacements(self, weights: Floats) -> Floats:

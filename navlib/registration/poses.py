@@ -45,12 +45,3 @@ def best_fit(source: Floats, target: Floats) -> Floats:
     left, _, right = np.linalg.svd((target - target_centre).T @ (source - source_centre))
     rotation = left * [1, 1, np.linalg.det(left @ right)] @ right
     return compose(rotation, target_centre - rotation @ source_centre)
-
-
-def twist_between(start: Floats, end: Floats, centre: Floats) -> Floats:
-    """The twist for which `start @ turned(twist, centre)` is `end`, for turns of less than half a circle."""
-    motion = np.linalg.solve(start, end)
-    rotation = motion[:3, :3]
-    sines = (rotation - rotation.T)[(2, 0, 1), (1, 2, 0)] / 2
-    angle = np.arctan2(np.linalg.norm(sines), (rotation.trace() - 1) / 2)
-    return np.concatenate([sines / max(np.sinc(angle / np.pi), 1e-9), apply(motion, centre[None])[0] - centre])

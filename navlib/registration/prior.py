@@ -4,7 +4,7 @@ Each patch's load has a variance of its own, drawn from a heavy-tailed distribut
 by MacKay's rule (sparse Bayesian learning), and so is the overall size of the deformation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,14 +24,21 @@ class LoadPrior:
     """A Gaussian on the linear response z, for given variances of the loads."""
 
     organ: Organ
-    expected: Floats  # each patch's variance before the fit, 1 on the hidden side
+    hidden: Mask  # the patches that were not seen
     variances: Floats
     size: float = TYPICAL_MM
+    mean: Floats | float = 0.0  # the response to the loads that were already there
 
     @classmethod
     def for_view(cls, organ: Organ, seen: Mask) -> "LoadPrior":
-        expected = expected_loads(organ, seen)
-        return cls(organ, expected, expected)
+        """The prior before any fit, given which regions were seen."""
+        return cls(organ, np.ones(PATCH_COUNT, bool), np.zeros(PATCH_COUNT)).renewed(seen, 1.0)
+
+    def renewed(self, seen: Mask, share: float) -> "LoadPrior":
+        """For another view, with this share of the variance expected of each patch added."""
+        nearby = self.organ.samples.nearby[:PATCH_COUNT]
+        hidden = ~((nearby < len(seen)) & seen.take(nearby, mode="clip")).any(axis=1)
+        return replace(self, hidden=hidden, variances=self.variances + share * _expected(hidden))
 
     @cached_property
     def precision(self) -> Floats:
@@ -41,9 +48,10 @@ class LoadPrior:
         covariance.flat[:: len(covariance) + 1] += self.organ.modes.unexplained + 1e-5 * covariance.diagonal()
         return invert(covariance) / self.size**2
 
-    def updated(self, mean: Floats, covariance: Floats) -> "LoadPrior":
+    def updated(self, response: Floats, covariance: Floats) -> "LoadPrior":
         """The prior that best explains this posterior of z."""
-        pull = self.precision @ mean
+        change = response - self.mean
+        pull = self.precision @ change
         shrinkage = self.precision @ covariance
         gained = (self.precision - shrinkage @ self.precision).astype(np.float32)
         scales = self.size**2 * self.variances
@@ -51,20 +59,20 @@ class LoadPrior:
         determined = scales * np.einsum("mi,mi->i", self._responses, gained @ self._responses).reshape(-1, 3).sum(
             axis=1
         )
-        size2 = self.size**2 * (mean @ pull) + SIZE_FREEDOM * TYPICAL_MM**2
-        size2 /= len(mean) - shrinkage.trace() + SIZE_FREEDOM
-        variances = (squared_loads / size2 + LOAD_FREEDOM * self.expected) / (determined.clip(0) + LOAD_FREEDOM)
-        return LoadPrior(self.organ, self.expected, variances, float(np.sqrt(size2)))
+        size2 = self.size**2 * (change @ pull) + SIZE_FREEDOM * TYPICAL_MM**2
+        size2 /= len(change) - shrinkage.trace() + SIZE_FREEDOM
+        variances = (squared_loads / size2 + LOAD_FREEDOM * _expected(self.hidden)) / (
+            determined.clip(0) + LOAD_FREEDOM
+        )
+        return replace(self, variances=variances, size=float(np.sqrt(size2)))
 
     @cached_property
     def _responses(self) -> Floats:
         return self.organ.modes.responses.reshape(-1, 3 * PATCH_COUNT).astype(np.float32)
 
 
-def expected_loads(organ: Organ, seen: Mask) -> Floats:
-    """The variance of each patch's load, given which regions were seen."""
-    nearby = organ.samples.nearby[:PATCH_COUNT]
-    return np.where(((nearby < len(seen)) & seen.take(nearby, mode="clip")).any(axis=1), SEEN_LOAD, 1.0)
+def _expected(hidden: Mask) -> Floats:
+    return np.where(hidden, 1.0, SEEN_LOAD)
 
 
 def invert(matrix: Floats) -> Floats:

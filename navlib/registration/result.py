@@ -29,7 +29,7 @@ class Registration:
     reason: str  # why the result is not trusted and what to do; empty if it is trusted
     diagnostics: Diagnostics
     landmark_residuals: Floats  # from each warped model landmark to its partner
-    _uncertainty: Uncertainty
+    uncertainty: Uncertainty
 
     @classmethod
     def judged(cls, uncertainty: Uncertainty, landmarks: Floats, anchored: bool = False) -> "Registration":
@@ -51,12 +51,12 @@ class Registration:
 
     @property
     def organ(self) -> Organ:
-        return self._uncertainty.organ
+        return self.uncertainty.organ
 
     @property
     def rigid(self) -> Floats:
         """The 4x4 matrix, model to patient, that comes closest to `warp` through the organ."""
-        return self._uncertainty.reported.poses[0].copy()
+        return self.uncertainty.reported.poses[0].copy()
 
     @cached_property
     def surface(self) -> "pv.PolyData":
@@ -83,13 +83,13 @@ class Registration:
     def covariance(self, points: "ArrayLike | pv.DataSet") -> Floats:
         """(..., 3, 3) of each warped point's error, in mm^2 and the patient's frame."""
         points = checked_points(points)
-        return self._uncertainty.covariance(points.reshape(-1, 3)).reshape(*points.shape, 3)
+        return self.uncertainty.covariance(points.reshape(-1, 3)).reshape(*points.shape, 3)
 
     @one_blas_thread()
     def error_radius(self, points: "ArrayLike | pv.DataSet") -> Floats:
         """The distance from each warped point within which the truth lies, 95 times in 100."""
         points = checked_points(points)
-        return self._uncertainty.radius(points.reshape(-1, 3)).reshape(points.shape[:-1])
+        return self.uncertainty.radius(points.reshape(-1, 3)).reshape(points.shape[:-1])
 
     def clearance(self, tip: ArrayLike, structure: "ArrayLike | pv.DataSet") -> Clearance:
         """How far an instrument's tip, in the patient's frame, is from a tumour or vessel of the model."""
@@ -101,7 +101,7 @@ class Registration:
         points = self.organ.probes if targets is None else checked_points(targets, "targets").reshape(-1, 3)
         if not len(points):
             raise NavlibError("There are no targets. Give some, or none at all for the whole organ.")
-        return self._uncertainty.next_view(points)
+        return self.uncertainty.next_view(points)
 
     def summary(self) -> dict[str, Any]:
         """The verdict and its figures, ready for JSON."""
@@ -116,7 +116,7 @@ class Registration:
     @cached_property
     @one_blas_thread()
     def _warp(self) -> Warp:
-        reported = self._uncertainty.reported
+        reported = self.uncertainty.reported
         return Warp(self.organ.lattice, self.organ.modes.displacements(reported.weights[0]), reported.poses[0])
 
 

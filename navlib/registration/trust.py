@@ -45,7 +45,7 @@ def diagnose(uncertainty: Uncertainty) -> Diagnostics:
         expected_error=uncertainty.expected_error,
         noise=float(fit.evidence.noise[0]),
         misfit=float(fit.evidence.misfit[0]),
-        inliers=float(np.mean(fit.evidence.beliefs > 0.2)),
+        inliers=fit.evidence.inliers,
         seen=len(np.unique(organ.zones[seen_regions(fit.evidence)])) / (int(organ.zones.max()) + 1),
         deformation=float(np.linalg.norm(fit.hypothesis.weights)),
         strain=_strain(organ, organ.modes.displacements(fit.hypothesis.weights[0])),
