@@ -1,0 +1,30 @@
+"""What every network offers to training and inference."""
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from navlib.completion.networks.recipes import SMALL, Recipe
+from navlib.completion.settings import check_shape
+
+Prediction = dict[str, Tensor]  # "fine" is the completed cloud; the rest is for the network's own loss
+
+
+class Network(nn.Module):
+    """Maps (clouds, inputs, 3) partial clouds to complete ones of about `outputs` points, all within [-1, 1]^3."""
+
+    PAPER_RECIPE: ClassVar[Recipe]
+    TRUE_SAMPLES: ClassVar[int] = 1  # `loss` takes this many samples of `outputs` true points, end to end
+
+    def __init__(self, size: str = "small", inputs: int = 512, outputs: int = 2048) -> None:
+        super().__init__()
+        check_shape(size, inputs, outputs)
+        self.inputs, self.outputs = inputs, outputs
+        self.recipe = self.PAPER_RECIPE if size == "paper" else SMALL
+
+    def forward(self, partial: Tensor) -> Prediction:
+        raise NotImplementedError
+
+    def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
+        """One value for each cloud."""
+        raise NotImplementedError

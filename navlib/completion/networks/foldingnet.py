@@ -1,0 +1,32 @@
+"""FoldingNet (Yang et al., CVPR 2018), with the PointNet encoder of the code base that the liver paper ran."""
+
+from torch import Tensor
+
+from navlib import ops
+from navlib.completion.networks import recipes
+from navlib.completion.networks.base import Network, Prediction
+from navlib.completion.networks.encoders import StackedPointNet
+from navlib.completion.networks.layers import MLP, flat_grid
+
+
+class FoldingNet(Network):
+    """Folds one square grid twice. The output is the square number nearest to `outputs`."""
+
+    PAPER_RECIPE = recipes.HALVING
+    grid: Tensor
+
+    def __init__(self, size: str = "small", inputs: int = 512, outputs: int = 2048) -> None:
+        super().__init__(size, inputs, outputs)
+        code, hidden = (1024, 512) if size == "paper" else (128, 48)
+        self.register_buffer("grid", flat_grid(round(outputs**0.5) ** 2, -0.5, 0.5), persistent=False)
+        self.encoder = StackedPointNet(code)
+        self.first_fold = MLP(2 + code, hidden, hidden, 3)
+        self.second_fold = MLP(3 + code, hidden, hidden, 3)
+
+    def forward(self, partial: Tensor) -> Prediction:
+        code = self.encoder(partial)
+        return {"fine": self.second_fold(self.first_fold(self.grid, code), code)}
+
+    def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
+        """The one output stands for both the coarse and the fine term of the other networks."""
+        return 2 * ops.chamfer(prediction["fine"], complete, norm=2)
