@@ -4,12 +4,15 @@ import sys
 
 import typer
 
+from navlib.cli.complete import complete
+from navlib.cli.evaluate import evaluate
 from navlib.cli.options import spread_targets
 from navlib.cli.prepare import prepare
 from navlib.cli.register import register
 from navlib.cli.simulate import simulate
 from navlib.cli.status import BAD_INPUT
 from navlib.cli.track import track
+from navlib.cli.train import train
 from navlib.errors import NavlibError
 
 app = typer.Typer(
@@ -20,8 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (prepare, register, track, simulate):
+for command in (prepare, register, track, simulate, train, complete):
     app.command()(command)
+app.add_typer(evaluate, name="evaluate")
 
 
 def main() -> None:

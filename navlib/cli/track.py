@@ -50,7 +50,7 @@ def track(
             for path in tqdm(paths, desc="Tracking", unit="frame", disable=None, leave=False):
                 notes = {"model": model.name, "capture": path.name}
                 try:
-                    result = tracker.update(io.read_cloud(path, units=capture_units, space=during.space))
+                    result = tracker.update(path, units=capture_units, space=during.space)
                 except navlib.NavlibError as fault:  # one bad frame does not cost the recording
                     faults.append(fault)
                     result, notes["reason"] = tracker.update([]), str(fault)
@@ -58,7 +58,7 @@ def track(
                 record = writer.write(folder / path.stem, result, before if surfaces else None, **notes)
                 rows.append({"folder": path.stem} | {key: record[key] for key in ("capture", "trusted", "reason")})
             if len(faults) == len(paths):
-                raise faults[0]
+                raise navlib.NavlibError(f"{frames}: no frame can be used. {faults[0]}")
             doubted = [row for row in rows if not row["trusted"]]
             if doubted:
                 outputs.write_notice(folder, "\n".join(f"{row['folder']}: {row['reason']}" for row in doubted))
