@@ -32,7 +32,7 @@ def error_panels(panels: Sequence[tuple[str, Floats, Floats]], *, off_screen: bo
     # The middle panel by error sets the scale, so that one failed method does not flatten the colours of the rest.
     worst = [float(np.percentile(errors, 95)) for _, _, errors in panels]
     top = float(f"{np.median([error for error in worst if error > 1e-2] or [1.0]):.1g}")
-    bar = {"title": "distance to the true surface, mm", "color": TEXT, "n_labels": 3, "fmt": "%.2g"}
+    bar = {"title": "distance to the true surface, mm", "color": TEXT, "n_labels": 2, "fmt": "%.2g"}
     bar |= {"title_font_size": 15, "label_font_size": 15, "position_x": 0.15, "position_y": 0.02, "width": 0.7}
     for number, (title, points, errors) in enumerate(panels):
         plotter.subplot(*divmod(number, columns))

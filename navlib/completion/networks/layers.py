@@ -89,7 +89,7 @@ def start_small(layer: nn.Module) -> None:
     """Shrink a residual's last layer, so that training does not begin by undoing random offsets."""
     with torch.no_grad():
         for parameter in layer.parameters():
-            parameter *= 0.05
+            parameter.mul_(0.05)
 
 
 def dense_code(before: int, after: int) -> nn.Module:

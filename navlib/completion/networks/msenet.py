@@ -27,6 +27,7 @@ from navlib.completion.networks.refiner import EXPANSION_WEIGHT, Refiner
 from navlib.completion.networks.sparenet import DIMENSIONS, PATCHES
 
 SCOPES = (5, 10, 20)
+SURROUNDINGS = 48  # input points, about enough to reach across a vessel
 
 
 class MultiScope(nn.Module):
@@ -52,21 +53,21 @@ class MultiScope(nn.Module):
 
 
 def patch_guides(partial: Tensor, patch_size: int) -> Tensor:
-    """An input point for each grid point: (patches, 3, clouds, patch_size).
+    """An input point for each grid point: (patches, channels, clouds, patch_size). Its first three are x, y, z.
 
     The input is halved across its longest side until the cells hold about a patch each, and the patches take the cells
     in turn. A patch is then compact, and has much the same place in every cloud.
     """
-    clouds, count, _ = partial.shape
+    clouds, count, channels = partial.shape
     cells = 1
     while cells < PATCHES and 2 * cells * patch_size <= count:
         cells *= 2
     points = partial[:, torch.arange(cells * patch_size) % count]
     while len(points) < clouds * cells:
-        side = (points.amax(1) - points.amin(1)).argmax(1)
+        side = (points.amax(1) - points.amin(1))[:, :3].argmax(1)
         order = points[torch.arange(len(points)), :, side].argsort(dim=1, stable=True)
-        points = take(points, order).view(2 * len(points), -1, 3)
-    return points.view(clouds, cells, patch_size, 3).repeat(1, PATCHES // cells, 1, 1).permute(1, 3, 0, 2)
+        points = take(points, order).view(2 * len(points), -1, channels)
+    return points.view(clouds, cells, patch_size, channels).repeat(1, PATCHES // cells, 1, 1).permute(1, 3, 0, 2)
 
 
 class MSENet(Network):
@@ -92,19 +93,22 @@ class MSENet(Network):
         self.scopes, self.partial_input = SCOPES if multi_scope else SCOPES[:1], partial_input
         self.encoder = nn.ModuleList(MultiScope(a, b, self.scopes) for a, b in pairwise((3, *widths)))
         self.code = dense_code(2 * widths[-1], code)
-        self.decoder = StyleDecoder(code, folds, PATCHES, outputs, guided=partial_input, batch_norm=False)
+        self.decoder = StyleDecoder(code, folds, PATCHES, outputs, guides=6 * partial_input, batch_norm=False)
         self.refiner = Refiner(size, PATCHES)
         if partial_input:
             start_small(self.decoder.last)
 
     def forward(self, partial: Tensor) -> Prediction:
-        features, neighbours = partial, nearest(partial, partial, max(self.scopes))
+        features, neighbours = partial, nearest(partial, partial, SURROUNDINGS)
         for module in self.encoder:
             features = module(features, neighbours)
         code = self.code(max_and_mean_pool(features))
         if self.partial_input:
-            guides = patch_guides(partial, self.outputs // PATCHES)
-            coarse = as_cloud(guides) + self.decoder(code, guides)
+            # Relative to its surroundings a point's coordinates tell which way the wall faces, and so where the far
+            # wall is. The factor brings them to the size of the grid's.
+            relative = 16 * (partial - take(partial, neighbours).mean(2))
+            guides = patch_guides(torch.cat([partial, relative], -1), self.outputs // PATCHES)
+            coarse = as_cloud(guides[:, :3]) + self.decoder(code, guides)
         else:
             coarse = self.decoder(code)
         fine, expansion = self.refiner(coarse, partial)

@@ -73,13 +73,13 @@ class AtlasDecoder(nn.Module):
 class StyleDecoder(nn.Module):
     """SpareNet's style-based folding: the code sets the mean and deviation of every hidden layer, by AdaIN.
 
-    `guided` joins three more channels to the grid. `batch_norm` follows each AdaIN by one, as SpareNet does.
+    `guides` more channels are joined to the grid. `batch_norm` follows each AdaIN by one, as SpareNet does.
     """
 
     grid: Tensor
 
     def __init__(
-        self, code: int, widths: tuple[int, ...], patches: int, outputs: int, *, guided: bool, batch_norm: bool
+        self, code: int, widths: tuple[int, ...], patches: int, outputs: int, *, guides: int, batch_norm: bool
     ) -> None:
         super().__init__()
         self.widths = widths
@@ -87,7 +87,7 @@ class StyleDecoder(nn.Module):
         self.style = nn.Sequential(nn.Linear(code, code), relu(), nn.Linear(code, 2 * sum(widths)))
         # With no batch norm to restore them, scales that start near zero would silence each layer.
         self.base_scale = 0.0 if batch_norm else 1.0
-        self.folds = nn.ModuleList(PatchLinear(patches, a, b) for a, b in pairwise((5 if guided else 2, *widths)))
+        self.folds = nn.ModuleList(PatchLinear(patches, a, b) for a, b in pairwise((2 + guides, *widths)))
         self.gates = nn.ModuleList(
             nn.Sequential(PatchNorm(patches, w) if batch_norm else nn.Identity(), PatchExcite(patches, w), relu())
             for w in widths

@@ -45,7 +45,7 @@ class SpareNet(Network):
         super().__init__(size, inputs, outputs)
         widths, code, folds = DIMENSIONS[size]
         self.encoder = ChannelAttentiveEncoder(widths, code)
-        self.decoder = StyleDecoder(code, folds, PATCHES, outputs, guided=False, batch_norm=True)
+        self.decoder = StyleDecoder(code, folds, PATCHES, outputs, guides=0, batch_norm=True)
         self.refiner = Refiner(size, PATCHES, excite=True)
 
     def forward(self, partial: Tensor) -> Prediction:

@@ -1,0 +1,82 @@
+"""`navlib complete`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from navlib.cli import options, status
+from navlib.cli.prepare import ORGAN_SUFFIX
+from navlib.errors import NavlibError
+
+if TYPE_CHECKING:
+    from navlib import Registration
+    from navlib.arrays import Floats
+    from navlib.io import Convention
+
+SUFFIXES = (".ply", ".vtp", ".vtk", ".npy", ".csv")
+
+
+def complete(
+    weights: Annotated[
+        Path, typer.Argument(metavar="WEIGHTS", help="A file from `navlib train`, or an .organ for the elastic fit.")
+    ],
+    cloud: Annotated[Path, typer.Argument(metavar="IN", help="Points on part of the surface, in any pose.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help=f"The points to write: {' '.join(SUFFIXES)}")],
+    units: Annotated[str | None, typer.Option(metavar="mm|cm|m", help="Units of IN and OUT. Default: mm.")] = None,
+    space: options.Space = None,
+) -> None:
+    """Complete a partial cloud, in its own frame."""
+    from navlib import io
+    from navlib.cli.outputs import MARK
+
+    out, convention = out.expanduser(), io.Convention.of(units, space)
+    marked = out.with_name(MARK + out.name)
+    if out.suffix.lower() not in SUFFIXES:
+        raise NavlibError(f"{out}: navlib writes no cloud of this format. Use one of: {' '.join(SUFFIXES)}")
+    if {out.resolve(), marked.resolve()} & {cloud.expanduser().resolve(), weights.expanduser().resolve()}:
+        raise NavlibError(f"{out}: the output would replace an input. Give another name.")
+    points, fit = _completed(weights.expanduser(), io.read_cloud(cloud, units=units, space=space))
+    if fit is not None and not fit.trusted:
+        _write(marked, points, convention)
+        typer.secho(f"UNTRUSTED: {fit.reason}", err=True, fg="red", bold=True)
+        typer.echo(f"Wrote {marked}. Do not rely on it." + f" {out} is an EARLIER result." * out.exists())
+        raise typer.Exit(status.UNTRUSTED)
+    _write(out, points, convention)
+    typer.echo(f"Wrote {len(points):,} points: {out}")
+
+
+def _completed(weights: Path, cloud: Floats) -> tuple[Floats, Registration | None]:
+    import navlib
+    from navlib import completion
+
+    if weights.suffix.lower() == ORGAN_SUFFIX:
+        organ = navlib.Organ.load(weights)
+        fit = navlib.register(organ, cloud)
+        return completion.ElasticCompleter(organ).from_fit(fit), fit
+    model = completion.load(weights)
+    if model.template is None:
+        return model.complete(cloud), None
+    model.check(cloud)
+    fit = model.template.register(cloud)
+    return model.complete(cloud, pose=fit.rigid), fit
+
+
+def _write(path: Path, points: Floats, convention: Convention) -> None:
+    import numpy as np
+
+    from navlib.io import atomic_path
+    from navlib.io.meshes import write_mesh
+
+    with atomic_path(path) as temporary:
+        if path.suffix.lower() == ".npy":
+            with temporary.open("wb") as file:
+                np.save(file, convention.from_navlib(points))
+        elif path.suffix.lower() == ".csv":
+            np.savetxt(temporary, convention.from_navlib(points), "%.9g", ",", header="x,y,z", comments="")
+        else:
+            import pyvista as pv
+
+            write_mesh(temporary, pv.PolyData(points), convention)

@@ -1,0 +1,50 @@
+"""Partial clouds of a shape: what is seen of it, and what a sensor adds."""
+
+import numpy as np
+
+from navlib.arrays import Floats
+from navlib.completion.settings import Augmentation
+from navlib.completion.shapes import Shape
+from navlib.errors import NavlibError
+from navlib.io.clouds import read_cloud
+from navlib.simulation.protocols import crop, depth_views
+from navlib.simulation.sampling import random_direction
+from navlib.simulation.sensors import Sensor, capture
+
+DEPTH_VIEWS = 8
+CROPPED_FROM = 8192
+PAPER_VISIBLE = (0.25, 0.75)
+
+
+def partial_cloud(shape: Shape, number: int, count: int, how: Augmentation, rng: np.random.Generator) -> Floats:
+    """A corrupted view of shape `number`, in the shape's own frame, of about `count` points."""
+    cloud = _view(shape, number, count, how, rng)
+    cloud = cloud + rng.normal(0, rng.uniform(0, how.noise or 0), cloud.shape)
+    strays = rng.permutation(len(cloud))[: int(rng.uniform(0, how.outliers or 0) * len(cloud))]
+    reach = 0.2 * np.ptp(cloud, axis=0).max()
+    cloud[strays] = rng.uniform(cloud.min(axis=0) - reach, cloud.max(axis=0) + reach, (len(strays), 3))
+    return cloud
+
+
+def depth_view(shape: Shape, number: int, view: int, count: int) -> Floats:
+    """One of the eight fixed depth views of shape `number`."""
+    if shape.faces is None:
+        raise NavlibError("Depth views need meshes, and this data has only points. Use --views crop.")
+    return depth_views(shape.vertices, shape.faces, number * DEPTH_VIEWS + view, 1, count)[0]
+
+
+def _view(shape: Shape, number: int, count: int, how: Augmentation, rng: np.random.Generator) -> Floats:
+    visible = rng.uniform(*(how.visible or PAPER_VISIBLE))
+    if how.views == "crop":
+        kept = round(visible * CROPPED_FROM)
+        return crop(shape.sample(CROPPED_FROM, rng), random_direction(rng), CROPPED_FROM - kept, min(count, kept))
+    if how.views == "depth":
+        return depth_view(shape, number, int(rng.integers(DEPTH_VIEWS)), count)
+    if how.views == "camera":
+        if shape.faces is None:
+            raise NavlibError("Camera views need meshes, and this data has only points. Use --views crop.")
+        sensor = Sensor(visible, max(count, 2048), noise=0.0, holes=int(rng.integers(3)), pose="none")
+        return capture(shape.vertices, shape.faces, sensor, rng, shape.front).cloud
+    if not shape.scans:
+        raise NavlibError("This data has no stored partial clouds. Use --views depth or --views crop.")
+    return read_cloud(shape.scans[int(rng.integers(len(shape.scans)))])

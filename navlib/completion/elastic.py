@@ -1,0 +1,30 @@
+"""The elastic fit as a completer. It needs no training and no torch."""
+
+from numpy.typing import ArrayLike
+
+from navlib.arrays import Floats
+from navlib.completion.template import Template
+from navlib.errors import NavlibError
+from navlib.io.clouds import read_cloud
+from navlib.io.files import FilePath
+from navlib.registration.organ import Organ, checked_organ
+from navlib.registration.result import Registration
+from navlib.registration.samples import SAMPLE_COUNT
+
+
+class ElasticCompleter:
+    """Answers with `count` evenly spread points of the organ's surface, deformed to fit the cloud."""
+
+    def __init__(self, organ: Organ, count: int = 8192) -> None:
+        if not 1 <= count <= SAMPLE_COUNT:
+            raise NavlibError(f"A count of {count} is out of range. Ask for 1 to {SAMPLE_COUNT:,} points.")
+        self.template, self.count = Template(checked_organ(organ)), count
+
+    def complete(self, cloud: FilePath | ArrayLike) -> Floats:
+        """The whole surface as (count, 3) points, in mm and in the cloud's frame."""
+        way_round = "call from_fit(navlib.register(organ, cloud))"
+        return self.from_fit(self.template.register_or_refuse(read_cloud(cloud), way_round))
+
+    def from_fit(self, result: Registration) -> Floats:
+        """The completion by a registration that is already made, trusted or not."""
+        return result.warp(result.organ.samples.points[: self.count])

@@ -1,0 +1,72 @@
+"""The patient's organ inside a patient-specific model, and the pose search that brings a capture to it."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from navlib.arrays import Floats, Indices
+from navlib.errors import NavlibError
+from navlib.registration import poses
+from navlib.registration.capture import Capture, check_usable, thin
+from navlib.registration.inputs import checked_pose
+from navlib.registration.locating import locate
+from navlib.registration.organ import Organ
+from navlib.registration.result import Registration
+from navlib.simulation.blas import one_blas_thread
+from navlib.simulation.sampling import area_vectors, sample_surface
+from navlib.simulation.solid import MARGIN_VOXELS, MIN_VOXELS_ACROSS, VOXEL_MM, Solid
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    organ: Organ
+
+    @classmethod
+    def from_surface(cls, vertices: Floats, faces: Indices) -> "Template":
+        """From the surface of a simulated data set. It is closed already, so no libigl is needed to repair it."""
+        from scipy import ndimage
+
+        vertices, extent = np.asarray(vertices, float), np.ptp(vertices, axis=0)
+        spacing = min(VOXEL_MM, float(extent.max()) / MIN_VOXELS_ACROSS)
+        origin = vertices.min(axis=0) - MARGIN_VOXELS * spacing
+        area = np.linalg.norm(area_vectors(vertices, faces), axis=1).sum()
+        points = sample_surface(vertices, faces, int(50 * area / spacing**2), seed=0)[0]
+        skin = np.zeros(np.ceil(extent / spacing).astype(int) + 2 * MARGIN_VOXELS + 1, bool)
+        skin[tuple(np.rint((points - origin) / spacing).astype(int).T)] = True
+        occupancy = (ndimage.binary_fill_holes(skin) - 0.5 * skin).astype(np.float32)
+        with one_blas_thread():
+            return cls(Organ.from_solid(Solid(origin, spacing, occupancy, vertices, faces.astype(np.int32))))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str) -> "Template":
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "stored.organ")
+            path.write_bytes(content)
+            try:
+                return cls(Organ.load(path))
+            except NavlibError as error:
+                raise NavlibError(str(error).replace(str(path), name)) from error
+
+    def to_bytes(self) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            self.organ.save(Path(folder, "stored.organ"))
+            return Path(folder, "stored.organ").read_bytes()
+
+    def register(self, cloud: Floats) -> Registration:
+        points = thin(cloud)
+        check_usable(points, "The cloud")
+        return locate(self.organ, Capture(points))
+
+    def register_or_refuse(self, cloud: Floats, way_round: str) -> Registration:
+        """A completion in the wrong pose looks as good as a right one, so none is made from an untrusted fit."""
+        result = self.register(cloud)
+        if not result.trusted:
+            raise NavlibError(f"The organ's pose is not trusted. {result.reason} To go on regardless, {way_round}.")
+        return result
+
+    def centred(self, rigid: ArrayLike) -> Floats:
+        """The pose of the frame that has the model's axes and the organ's centre."""
+        return checked_pose(rigid, "pose") @ poses.compose(np.eye(3), self.organ.centre)

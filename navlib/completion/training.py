@@ -1,0 +1,140 @@
+"""Train a network on a folder of shapes, and write one weights file."""
+
+import json
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from navlib.completion.datasets import open_shapes
+from navlib.completion.examples import Examples
+from navlib.completion.loop import Job, run_loop
+from navlib.completion.networks import NETWORKS
+from navlib.completion.networks.recipes import SMALL
+from navlib.completion.progress import Progress, differences
+from navlib.completion.settings import Budget, Hardware, Settings
+from navlib.completion.shapes import Shapes
+from navlib.completion.weights import SUFFIX, WEIGHTS, Blueprint, prefixed, read_tensors, write_weights
+from navlib.errors import NavlibError
+from navlib.io.files import FilePath, atomic_path
+
+VALIDATION_EXAMPLES = 64
+SMALL_POINTS, SMALL_MINUTES = (512, 2048), 10.0
+
+
+def train(
+    data: FilePath | Shapes,
+    out: FilePath,
+    settings: Settings,
+    hardware: Hardware | None = None,
+    *,
+    overwrite: bool = False,
+    searches_folder: Path | None = None,
+) -> dict[str, Any] | None:
+    """Train, or go on with a run that was stopped, or do nothing if it has finished and `overwrite` is off.
+
+    Returns the record stored with the weights, and None in all processes but the first. Runs on the same data may share
+    their pose searches through `searches_folder`.
+    """
+    out = Path(out).expanduser()
+    if out.suffix != SUFFIX:
+        raise NavlibError(f"{out}: weights are a safetensors file. Give --out a name that ends in {SUFFIX}.")
+    earlier = _earlier_record(out)
+    shapes = open_shapes(data)
+    settings = with_defaults(settings, shapes)
+    run = json.loads(json.dumps(asdict(settings) | {"data": [shapes.kind, shapes.fingerprint]}))
+    work = out.with_suffix(".unfinished")
+    checkpoint = work / f"checkpoint{SUFFIX}"
+    if earlier and not overwrite:
+        if earlier["run"] == run:
+            return earlier
+        raise NavlibError(
+            f"{out}: this holds a model trained with {differences(earlier['run'], run)}, which is kept. "
+            "Give --overwrite, or another --out."
+        )
+    progress = Progress.resume(checkpoint, run, overwrite)
+
+    examples, validation, extras = _examples(shapes, settings, searches_folder or work / "searches")
+    scale, sizes = examples.calibrate()
+    points, frame = (examples.inputs, examples.outputs), examples.frame
+    blueprint = Blueprint(settings.network, settings.size, *points, list(settings.without), frame, scale, list(sizes))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        network = blueprint.build()
+        network.recipe.initialise(network)
+    held_out = replace(validation, scale=scale).batch(0, VALIDATION_EXAMPLES)
+    batch = settings.batch or network.recipe.batch
+    job = Job(replace(examples, scale=scale), held_out, batch, settings.budget, checkpoint, curves_path(out))
+    with atomic_path(work / "README.txt") as note:  # Also proves that the place can be written.
+        note.write_text("An unfinished `navlib train`. Run the same command again to go on.\n", encoding="utf-8")
+    unfinished = settings.budget.spent(progress.seconds, progress.samples) < 1
+    if unfinished and not run_loop(network, job, progress, hardware or Hardware()):
+        return None
+
+    record = {"run": run, "samples": progress.samples, "seconds": progress.seconds, "history": progress.history}
+    write_weights(out, blueprint, prefixed("network", progress.best) | extras, record)
+    shutil.rmtree(work / "searches", ignore_errors=True)
+    checkpoint.unlink()
+    (work / "README.txt").unlink()
+    if not any(work.iterdir()):
+        work.rmdir()
+    return record
+
+
+def curves_path(out: Path) -> Path:
+    return out.with_suffix(".curves.csv")
+
+
+def with_defaults(settings: Settings, shapes: Shapes) -> Settings:
+    """Fill in what was left to the data and the network."""
+    paper = settings.size == "paper"
+    recipe = NETWORKS[settings.network].PAPER_RECIPE if paper else SMALL
+    budget = settings.budget
+    if budget == Budget():
+        budget = Budget(samples=recipe.epochs * len(shapes.split("train"))) if paper else Budget(SMALL_MINUTES)
+    given = {name: value for name, value in asdict(settings.augmentation).items() if value is not None}
+    augmentation = replace(shapes.augmentation, **given)
+    if "visible" in given and augmentation.views not in ("crop", "camera"):
+        raise NavlibError(f"The share seen in {augmentation.views} views cannot be set. Add --views crop or camera.")
+    if "visible" not in given and augmentation.views != shapes.augmentation.views:
+        augmentation = replace(augmentation, visible=None)
+    return replace(
+        settings,
+        points=settings.points or (shapes.paper_points if paper else SMALL_POINTS),
+        frame=settings.frame or ("equivariant" if shapes.template is None else "search"),
+        augmentation=augmentation,
+        budget=budget,
+        batch=settings.batch or recipe.batch,
+        without=tuple(sorted(set(settings.without))),
+    )
+
+
+def _earlier_record(out: Path) -> dict[str, Any] | None:
+    if not out.exists():
+        return None
+    try:
+        return read_tensors(out, WEIGHTS)[1]["training"]
+    except NavlibError as error:
+        raise NavlibError(
+            f"{out}: this exists and is no model that this navlib reads, so it is kept. Give another --out."
+        ) from error
+
+
+def _examples(shapes: Shapes, settings: Settings, folder: Path) -> tuple[Examples, Examples, dict[str, torch.Tensor]]:
+    """Training and validation examples, and the tensors that the frame needs at inference."""
+    assert settings.points and settings.frame
+    common = settings.augmentation, settings.frame, *settings.points
+    training = Examples(shapes.split("train"), *common, NETWORKS[settings.network].TRUE_SAMPLES, (settings.seed, 0))
+    validation = Examples(shapes.split("validation"), *common, 1, (0, 1))
+    if settings.frame != "search":
+        return training, validation, {}
+    from navlib.completion.searches import search_examples, stored_template
+
+    template = stored_template(shapes, folder)
+    return (
+        search_examples(training, template, settings.searches, shapes.fingerprint, folder),
+        search_examples(validation, template, min(VALIDATION_EXAMPLES, settings.searches), shapes.fingerprint, folder),
+        {"organ": torch.frombuffer(bytearray(template.to_bytes()), dtype=torch.uint8)},
+    )

@@ -1,0 +1,129 @@
+"""MSENet's protocol on IntrA (Ma et al.): seven networks and the ablation, by aneurysm and vessel."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from navlib import ops
+from navlib.arrays import Floats
+from navlib.completion.augmentation import DEPTH_VIEWS, depth_view
+from navlib.completion.settings import ABLATIONS, Hardware
+from navlib.completion.shapes import Shape, Shapes
+from navlib.errors import NavlibError
+from navlib.evaluation import metrics
+from navlib.evaluation.completion.study import (
+    BASELINES,
+    INPUT,
+    Case,
+    Method,
+    Plan,
+    Report,
+    Study,
+    chosen,
+    galleries,
+    told_the_truth,
+)
+from navlib.evaluation.completion.tables import Cell, Table, write_tables
+from navlib.io.files import FilePath
+
+NETWORKS = ("atlasnet", "foldingnet", "pcn", "msn", "grnet", "sparenet", "msenet")
+GROUPS = ("aneurysm", "vessel")
+POINTS = (512, 2048)
+CHAMFER = "Chamfer L2 x1000"
+AS_SHIPPED = "msenet, equivariant frame"
+ABLATED = {f"msenet without {' and '.join(parts)}": parts for parts in (ABLATIONS, ABLATIONS[:1], ABLATIONS[1:])}
+PAPER_RATIOS = {"msn": 0.662, "sparenet": 0.85}  # MSENet's Chamfer distance over theirs
+
+
+def evaluate_intra(
+    data: FilePath | Shapes,
+    out: FilePath,
+    plan: Plan,
+    networks: Sequence[str] | None = None,
+    hardware: Hardware | None = None,
+) -> Report:
+    """Train and score on IntrA as downloaded. What `out` holds from an earlier call is not done again."""
+    networks = chosen(networks, NETWORKS)
+    study = Study("intra", data, out, plan, hardware)
+    tested = _test_shapes(study.shapes, plan.cases)
+    study.claim_folder()
+    trained = partial(study.trained, points=POINTS)
+    methods: dict[str, Method] = {name: told_the_truth(trained(name, name, frame="paper")) for name in networks}
+    if "msenet" in networks:
+        for name, parts in ABLATED.items():
+            methods[name] = told_the_truth(trained(name, "msenet", frame="paper", without=parts))
+        model = trained(AS_SHIPPED, "msenet", frame="equivariant")
+        methods[AS_SHIPPED] = lambda case: model().complete(case.cloud)
+    methods |= BASELINES
+    scores = {group: study.score(group, partial(_cases, tested[group]), methods, _measure) for group in GROUPS}
+
+    def figures(method: str, metric: str) -> list[float]:
+        by_group = [scores[group][method].means[metric] for group in GROUPS]
+        return [*by_group, float(np.mean(by_group))]
+
+    def table(name: str, title: str, shown: Sequence[str]) -> Table:
+        measured = scores[GROUPS[0]][INPUT].means
+        rows: list[list[Cell]] = [[m, method, *figures(method, m)] for m in measured for method in (*shown, *BASELINES)]
+        return Table(name, title, ["metric", "method", *GROUPS, "mean of both"], rows)
+
+    tables = [table("networks", "Networks", [name for name in methods if name not in ABLATED | BASELINES])]
+    if "msenet" in networks:
+        tables.append(table("ablation", "MSENet's ablation", [*ABLATED, "msenet"]))
+    tables.append(_ranking({name: figures(name, CHAMFER)[-1] for name in (*networks, INPUT)}))
+    counts = " and ".join(f"{len(tested[group])} {group}" for group in GROUPS)
+    preamble = study.preamble("Vessel completion", f"{counts} segments of held-out patients") + (
+        " Chamfer, EMD and F-score are on shapes scaled to a longest side of 1. All networks but"
+        f" `{AS_SHIPPED}` are told the true centre and size."
+    )
+    return Report(write_tables(study.folder, preamble, [*tables, study.training_table()]), galleries(scores))
+
+
+def _test_shapes(shapes: Shapes, count: int) -> dict[str, list[Shape]]:
+    """Up to `count` of each group, spread over the test patients."""
+    held_out = [read() for read in shapes.split("test")] if shapes.kind in ("intra", "generated-vessels") else []
+    tested = {}
+    for group in GROUPS:
+        found = [shape for shape in held_out if shape.group == group]
+        if not found:
+            raise NavlibError(f"{shapes.name}: there is no {group} to test on. Give the whole of IntrA, as downloaded.")
+        tested[group] = [found[i] for i in np.linspace(0, len(found) - 1, min(count, len(found))).astype(int)]
+    return tested
+
+
+def _cases(shapes: list[Shape]) -> list[Case]:
+    cases = []
+    for number, shape in enumerate(shapes):
+        assert shape.faces is not None
+        rng = np.random.default_rng([number, 3])
+        for view in range(DEPTH_VIEWS):
+            truth, second = shape.sample(POINTS[1], rng), shape.sample(POINTS[1], rng)
+            cases.append(Case(depth_view(shape, number, view, POINTS[0]), truth, second, shape.vertices, shape.faces))
+    return cases
+
+
+def _measure(points: Floats, case: Case) -> dict[str, float]:
+    side = float(np.ptp(case.vertices, axis=0).max())
+    points, truth = points / side, case.truth / side
+    # EMD needs equal counts. A cloud with too few points repeats them.
+    paired = np.resize(points[ops.farthest_points(points, min(len(points), len(truth)))], truth.shape)
+    return {
+        CHAMFER: 1e3 * metrics.chamfer_l2(points, truth),
+        "EMD x100": 1e2 * metrics.emd(paired, truth),
+        "F-score at 0.01": metrics.f_score(points, truth, 0.01),
+    }
+
+
+def _ranking(chamfer: dict[str, float]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            chamfer[name],
+            "" if name == INPUT else "yes" if chamfer[name] < chamfer[INPUT] else "NO",
+            chamfer["msenet"] / chamfer[name] if "msenet" in chamfer else "",
+            PAPER_RATIOS.get(name, ""),
+        ]
+        for name in sorted(chamfer, key=chamfer.__getitem__)
+    ]
+    header = ["method", CHAMFER, "beats the input", "MSENet's over this", "in the paper"]
+    return Table("ranking", "Ranking, best first. The paper puts MSENet first", header, rows)

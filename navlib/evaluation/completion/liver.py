@@ -1,0 +1,181 @@
+"""The liver paper's protocol (Poudel et al.), with the pose search and the elastic fit beside its six networks."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from navlib import completion
+from navlib.arrays import Floats
+from navlib.completion.augmentation import CROPPED_FROM, PAPER_VISIBLE
+from navlib.completion.elastic import ElasticCompleter
+from navlib.completion.searches import stored_template
+from navlib.completion.settings import Augmentation, Hardware
+from navlib.completion.shapes import Reader, Shapes
+from navlib.errors import NavlibError
+from navlib.evaluation import metrics
+from navlib.evaluation.completion.study import (
+    BASELINES,
+    INPUT,
+    SURFACE,
+    Case,
+    Method,
+    Plan,
+    Report,
+    Scores,
+    Study,
+    chosen,
+    galleries,
+    told_the_truth,
+)
+from navlib.evaluation.completion.tables import Cell, Table, write_tables
+from navlib.io.files import FilePath
+from navlib.simulation.protocols import TEST_VIEWPOINTS, crop
+from navlib.simulation.sampling import random_pose
+
+NETWORKS = ("foldingnet", "pcn", "topnet", "grnet", "pointr", "adapointr")
+POINTS = (2048, CROPPED_FROM)
+NOISES = (0.5, 1.0, 3.0, 5.0)
+CHAMFER = "Chamfer L1 mm"
+ELASTIC, AUGMENTED = "elastic fit", "adapointr, SO(3) and noise"
+_TRAINED_WITH = {"none": "", "z": ", Z", "so3": ", SO(3)"}
+
+
+class Condition(NamedTuple):
+    missing: float = 0.25
+    rotation: str = "none"
+    noise: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.missing:.0%} missing, rotation {self.rotation}, noise {self.noise:g} mm"
+
+
+CANONICAL, HARDEST = Condition(), Condition(0.75, "so3", 3.0)
+# For each table, its title and columns: a heading, the test condition, and how the plain networks were trained.
+TABLES: dict[str, tuple[str, list[tuple[str, Condition, str]]]] = {
+    "missing": ("Canonical pose", [(f"{m:.0%} missing", Condition(m), "none") for m in (0.25, 0.5, 0.75)]),
+    "rotation": (
+        "Rotation in training / in testing, 25% missing",
+        [
+            ("Z/Z", Condition(rotation="z"), "z"),
+            ("Z/SO(3)", Condition(rotation="so3"), "z"),
+            ("SO(3)/SO(3)", Condition(rotation="so3"), "so3"),
+        ],
+    ),
+    "noise": ("Noise in testing, 25% missing", [(f"{n:g} mm", Condition(noise=n), "none") for n in NOISES]),
+    "hardest": ("75% missing, SO(3) and 3 mm of noise", [("all three", HARDEST, "so3")]),
+}
+
+
+def evaluate_liver(
+    data: FilePath | Shapes,
+    out: FilePath,
+    plan: Plan,
+    networks: Sequence[str] | None = None,
+    hardware: Hardware | None = None,
+) -> Report:
+    """Train and score on a folder from `navlib simulate`. What `out` holds from an earlier call is not done again."""
+    networks = chosen(networks, NETWORKS)
+    study = Study("liver", data, out, plan, hardware)
+    if study.shapes.template is None:
+        raise NavlibError(f"{study.shapes.name}: the liver protocol needs a folder that `navlib simulate` wrote.")
+    livers = study.shapes.split("test")[: plan.cases]
+    study.claim_folder()
+
+    def trained(name: str, network: str, frame: str, rotation: str, noise: float) -> Callable[[], completion.Completer]:
+        augmentation = Augmentation("crop", PAPER_VISIBLE, rotation, noise, outliers=0.0)
+        return study.trained(name, network, points=POINTS, frame=frame, augmentation=augmentation)
+
+    elastic = ElasticCompleter(stored_template(study.shapes, study.folder / "searches").organ, POINTS[1])
+    # One search serves all methods. Untrusted results count too, so that no hard case is left out.
+    fit = lru_cache(len(livers) * len(TEST_VIEWPOINTS))(lambda case: elastic.template.register(case.cloud))
+
+    def searching(model: Callable[[], completion.Completer]) -> Method:
+        return lambda case: model().complete(case.cloud, pose=fit(case).rigid)
+
+    plain = {
+        network + suffix: told_the_truth(trained(network + suffix, network, "paper", rotation, 0.0))
+        for network in networks
+        for rotation, suffix in _TRAINED_WITH.items()
+    }
+    everywhere: dict[str, Method] = {}  # one method for every column
+    if "adapointr" in networks:
+        everywhere[AUGMENTED] = told_the_truth(trained(AUGMENTED, "adapointr", "paper", "so3", max(NOISES)))
+    for network in networks:
+        everywhere[_searched(network)] = searching(trained(_searched(network), network, "search", "none", max(NOISES)))
+    everywhere |= {ELASTIC: lambda case: elastic.from_fit(fit(case)), **BASELINES}
+
+    needed: dict[Condition, dict[str, Method]] = {}
+    for _, columns in TABLES.values():
+        for _, condition, rotation in columns:
+            names = [network + _TRAINED_WITH[rotation] for network in networks]
+            needed.setdefault(condition, {}).update({name: plain[name] for name in names})
+    scores = {
+        condition: study.score(str(condition), partial(make_cases, livers, condition), methods | everywhere, _measure)
+        for condition, methods in needed.items()
+    }
+    tables = [_table(name, networks, list(everywhere), scores) for name in TABLES]
+    preamble = study.preamble("Liver completion", f"{len(livers)} held-out deformations") + (
+        " Networks without the pose search are told the true centre and size, as in the paper. Those with it, and"
+        f" `{AUGMENTED}`, were trained once, with up to {max(NOISES):g} mm of noise."
+    )
+    text = write_tables(study.folder, preamble, [*tables, _goals(networks, scores), study.training_table()])
+    return Report(text, galleries({str(condition): methods for condition, methods in scores.items()}))
+
+
+def make_cases(livers: Sequence[Reader], condition: Condition) -> list[Case]:
+    """Conditions share their samples and viewpoints, so that they can be compared case by case."""
+    cases = []
+    for number, read in enumerate(livers):
+        shape, rng = read(), np.random.default_rng([number, 3])
+        assert shape.faces is not None
+        truth, second = shape.sample(CROPPED_FROM, rng), shape.sample(CROPPED_FROM, rng)
+        for viewpoint in TEST_VIEWPOINTS:
+            cloud = crop(truth, viewpoint, round(condition.missing * CROPPED_FROM), POINTS[0])
+            cloud = cloud + rng.normal(0, condition.noise, cloud.shape)
+            turn = random_pose(rng, condition.rotation)[:3, :3].T
+            cases.append(Case(cloud @ turn, truth @ turn, second @ turn, shape.vertices @ turn, shape.faces))
+    return cases
+
+
+def _searched(network: str) -> str:
+    return f"{network} + pose search"
+
+
+def _measure(points: Floats, case: Case) -> dict[str, float]:
+    return {
+        CHAMFER: metrics.chamfer_l1(points, case.truth),
+        "Hausdorff mm": metrics.hausdorff(points, case.truth),
+        "F-score at 1 mm": metrics.f_score(points, case.truth, 1.0),
+    }
+
+
+def _table(name: str, networks: list[str], others: list[str], scores: dict[Condition, dict[str, Scores]]) -> Table:
+    title, columns = TABLES[name]
+    rows: list[list[Cell]] = []
+    for metric in scores[CANONICAL][INPUT].means:
+        for method in (*networks, *others):
+            runs = [(c, method + _TRAINED_WITH[r] if method in networks else method) for _, c, r in columns]
+            rows.append([metric, method, *(scores[condition][run].means[metric] for condition, run in runs)])
+    return Table(name, title, ["metric", "method", *(heading for heading, _, _ in columns)], rows)
+
+
+def _goals(networks: list[str], scores: dict[Condition, dict[str, Scores]]) -> Table:
+    def chamfer(method: str, condition: Condition = CANONICAL) -> float:
+        return scores[condition][method].means[CHAMFER]
+
+    ratios = []
+    for network in networks:
+        turned = chamfer(_searched(network), Condition(rotation="so3"))
+        ratios += [
+            (f"{_searched(network)}: Chamfer, SO(3) / canonical", turned / chamfer(_searched(network)), 1.1),
+            (f"{_searched(network)}: Chamfer, SO(3) / plain {network}, canonical", turned / chamfer(network), 1.1),
+            (f"{network}: Chamfer / the input's, 25% missing", chamfer(network) / chamfer(INPUT), 1.0),
+        ]
+    if "adapointr" in networks:
+        errors = {method: score.means[SURFACE] for method, score in scores[HARDEST].items()}
+        best = min([ELASTIC, *map(_searched, networks)], key=errors.__getitem__)
+        ratios.append((f"{best} / {AUGMENTED}: point-to-surface, hardest case", errors[best] / errors[AUGMENTED], 0.5))
+    rows: list[list[Cell]] = [[what, ratio, most, "yes" if ratio <= most else "NO"] for what, ratio, most in ratios]
+    return Table("goals", "Goals", ["ratio", "measured", "at most", "met"], rows)
