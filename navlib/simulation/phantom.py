@@ -1,7 +1,6 @@
 """An adult liver with its veins and tumours, drawn by code.
 
-Shapes are fields on a grid: negative inside, and near their zero level about the distance to it. All positions are
-millimetres in LPS: x to the patient's left, y to the back, z to the head.
+All positions are millimetres in LPS: x to the patient's left, y to the back, z to the head.
 """
 
 from __future__ import annotations
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
+from navlib.simulation.fields import Grid, Pipe, carve, join, tube
 
 if TYPE_CHECKING:
     import pyvista as pv
@@ -57,8 +57,6 @@ HEPATIC_VEINS = (
 TUMOURS = (((-40, -44, 16), 15.0), ((-78, -12, -34), 11.0), ((52, -48, 20), 8.0))  # centre, radius
 TWIG_RADIUS = 1.15
 
-Pipe = tuple[Floats, Floats, float, float]  # two ends, and the radius at each
-
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
@@ -73,73 +71,14 @@ def liver_phantom(seed: int = 0) -> Phantom:
     """The standard liver (seed 0), or another patient's, with other lobes, proportions, veins and tumours."""
     rng = np.random.default_rng(seed)
     variation = 0.0 if seed == 0 else 1.0
-    grid = _Grid(LIVER_PITCH)
+    grid = Grid(LIVER_PITCH, LOW, HIGH)
     liver = _liver_field(grid, rng, variation)
     meshes = grid.contour(liver), _vessels(grid, liver, rng), _tumours(grid, liver, rng, variation)
     _reshape(meshes, rng, variation)
     return Phantom(*meshes)
 
 
-class _Grid:
-    def __init__(self, pitch: float, low: Floats = LOW, high: Floats = HIGH) -> None:
-        self.pitch, self.low = pitch, low
-        axes = [np.arange(start, stop, pitch, dtype=np.float32) for start, stop in zip(low, high, strict=True)]
-        self.xyz = np.meshgrid(*axes, indexing="ij", sparse=True)
-        self.shape = tuple(map(len, axes))
-
-    def ellipsoid(self, centre: ArrayLike, radii: ArrayLike, power: float = 2.0) -> Floats:
-        centre, radii = np.asarray(centre, np.float32), np.asarray(radii, np.float32)
-        level = sum(np.abs((x - c) / r) ** power for x, c, r in zip(self.xyz, centre, radii, strict=True))
-        return (level ** (1 / power) - 1) * radii.min()
-
-    def pipes(self, pipes: list[Pipe], reach: float) -> Floats:
-        """The union of tapered capsules, exact up to `reach` from their walls."""
-        field = np.full(self.shape, reach, np.float32)
-        for start, end, first, last in pipes:
-            margin = max(first, last) + reach
-            corners = np.array([np.minimum(start, end) - margin, np.maximum(start, end) + margin + self.pitch])
-            window = tuple(slice(*span) for span in ((corners - self.low) / self.pitch).astype(int).clip(0).T)
-            offsets = np.ix_(*(x.ravel()[part] - s for x, part, s in zip(self.xyz, window, start, strict=True)))
-            axis = end - start
-            along = np.clip(sum(o * a for o, a in zip(offsets, axis, strict=True)) / (axis @ axis + 1e-9), 0, 1)
-            distance = np.sqrt(sum((o - along * a) ** 2 for o, a in zip(offsets, axis, strict=True)))
-            field[window] = np.minimum(field[window], distance - first - along * (last - first))
-        return field
-
-    def where(self, mask: ArrayLike) -> Floats:
-        return self.low + self.pitch * np.argwhere(mask)
-
-    def sample(self, field: Floats, points: Floats) -> Floats:
-        from scipy import ndimage
-
-        return ndimage.map_coordinates(field, ((points - self.low) / self.pitch).T, order=1, mode="nearest")
-
-    def contour(self, field: Floats, *, largest: bool = True) -> pv.PolyData:
-        import pyvista as pv
-
-        image = pv.ImageData(dimensions=self.shape, spacing=[self.pitch] * 3, origin=self.low.tolist())
-        image["inside"] = -field.ravel("F")
-        surface = image.contour([0.0], method="flying_edges", compute_scalars=False)
-        surface = (surface.extract_largest() if largest else surface).smooth_taubin(n_iter=12, pass_band=0.1)
-        return pv.PolyData.from_regular_faces(np.asarray(surface.points, float), surface.regular_faces)
-
-
-def _join(a: Floats, b: Floats, fillet: float) -> Floats:
-    """The union of two shapes, with the crease between them filled."""
-    return np.minimum(a, b) - np.maximum(fillet - np.abs(a - b), 0) ** 2 / (4 * fillet)
-
-
-def _carve(shape: Floats, tool: Floats, fillet: float) -> Floats:
-    """A shape less a tool, with the new edge rounded."""
-    return -_join(-shape, tool, fillet)
-
-
-def _path(points: ArrayLike, radii: ArrayLike) -> list[Pipe]:
-    nodes = np.asarray(points, float)
-    return [(a, b, r, s) for (a, r), (b, s) in pairwise(zip(nodes, np.broadcast_to(radii, len(nodes)), strict=True))]
-
-
-def _liver_field(grid: _Grid, rng: np.random.Generator, variation: float) -> Floats:
+def _liver_field(grid: Grid, rng: np.random.Generator, variation: float) -> Floats:
     from scipy.interpolate import RBFInterpolator
 
     def vary(value: ArrayLike, spread: ArrayLike) -> Floats:
@@ -148,13 +87,13 @@ def _liver_field(grid: _Grid, rng: np.random.Generator, variation: float) -> Flo
     x, y, z = grid.xyz
     right = grid.ellipsoid(vary((-30, 4, -28), 4), vary((72, 78, 102), (5, 8, 8)), power=float(vary(2.3, 0.2)))
     left = grid.ellipsoid(vary((36, -28, -10), (6, 4, 5)), vary((90, 50, 68), (16, 6, 7)), power=2.35)
-    body = _join(right, left, 22)
+    body = join(right, left, 22)
 
     anchors = vary(VISCERAL_SURFACE, (5, 5, 8)) + vary((0, 0, 0), (0, 0, 6))
     plan = np.stack(np.broadcast_arrays(x[..., 0], y[..., 0]), axis=-1)
     floor = RBFInterpolator(anchors[:, :2], anchors[:, 2])(plan.reshape(-1, 2)).reshape(plan.shape[:2])
     slope = np.sqrt(1 + np.square(np.gradient(floor, grid.pitch)).sum(axis=0))
-    body = _carve(body, ((z - floor[..., None]) / slope[..., None]).astype(np.float32), 5)
+    body = carve(body, ((z - floor[..., None]) / slope[..., None]).astype(np.float32), 5)
 
     def on_floor(*places: tuple[float, float, float]) -> Floats:
         """Points at these heights above the visceral surface."""
@@ -162,17 +101,17 @@ def _liver_field(grid: _Grid, rng: np.random.Generator, variation: float) -> Flo
         points[:, 2] += floor[tuple(((points[:, :2] - grid.low[:2]) / grid.pitch).astype(int).T)]
         return points
 
-    body = _carve(body, grid.ellipsoid(vary((48, 70, 0), 4), (48, 56, 400)), 14)  # the spine and the aorta
-    body = _carve(body, grid.ellipsoid(vary((52, -22, 104), 4), (56, 54, 56)), 14)  # the heart
-    body = _join(body, grid.ellipsoid((24, 14, 16), vary((15, 14, 30), 3)), 8)  # the caudate lobe
+    body = carve(body, grid.ellipsoid(vary((48, 70, 0), 4), (48, 56, 400)), 14)  # the spine and the aorta
+    body = carve(body, grid.ellipsoid(vary((52, -22, 104), 4), (56, 54, 56)), 14)  # the heart
+    body = join(body, grid.ellipsoid((24, 14, 16), vary((15, 14, 30), 3)), 8)  # the caudate lobe
 
     fossa = float(vary(-34, 7))
     ligament = float(vary(22, 5))
     gallbladder = on_floor((fossa - 6, -72, -10), (fossa, -50, -6), (fossa + 14, -22, -4))
     fissure = on_floor((ligament, -86, 10), (ligament, -66, 3), (ligament + 2, -24, 1), (ligament + 14, 4, 2))
-    hollows = _path(gallbladder, vary((15, 15, 8), 2)) + _path(VENA_CAVA, float(vary(12.5, 1.5)))
-    hollows += _path(fissure, (7, 4.5, 3.5, 3)) + _path(on_floor((-18, -8, -3), (ligament + 2, -16, -1)), 7)
-    body = _carve(body, grid.pipes(hollows, reach=8), 6)
+    hollows = tube(gallbladder, vary((15, 15, 8), 2)) + tube(VENA_CAVA, float(vary(12.5, 1.5)))
+    hollows += tube(fissure, (7, 4.5, 3.5, 3)) + tube(on_floor((-18, -8, -3), (ligament + 2, -16, -1)), 7)
+    body = carve(body, grid.pipes(hollows, reach=8), 6)
 
     # The falciform ligament lies in a groove over the front, which deepens into a notch at the lower edge.
     off_line = x - ligament + 0.06 * z
@@ -180,9 +119,9 @@ def _liver_field(grid: _Grid, rng: np.random.Generator, variation: float) -> Flo
     return body + depth * np.exp(-(np.abs(off_line / 4.5) ** 1.5)) / (1 + np.exp((y + 12) / 8))
 
 
-def _vessels(grid: _Grid, liver: Floats, rng: np.random.Generator) -> pv.PolyData:
+def _vessels(grid: Grid, liver: Floats, rng: np.random.Generator) -> pv.PolyData:
     tissue = grid.where(liver < -5)
-    fine = _Grid(VESSEL_PITCH, tissue.min(axis=0) - 8, tissue.max(axis=0) + 8)
+    fine = Grid(VESSEL_PITCH, tissue.min(axis=0) - 8, tissue.max(axis=0) + 8)
     fields = []
     for trunks in (PORTAL_VEINS, HEPATIC_VEINS):
         pipes = _vein_tree(trunks, rng.choice(tissue, 700, replace=False))
@@ -228,7 +167,7 @@ def _radius(fed: float) -> float:
     return max(0.62 * fed ** (1 / 3), TWIG_RADIUS)
 
 
-def _tumours(grid: _Grid, liver: Floats, rng: np.random.Generator, variation: float) -> pv.PolyData:
+def _tumours(grid: Grid, liver: Floats, rng: np.random.Generator, variation: float) -> pv.PolyData:
     import pyvista as pv
     from scipy import ndimage
 

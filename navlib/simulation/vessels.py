@@ -1,14 +1,13 @@
 """Segments of brain arteries, with branches and aneurysms, cut from their tree as IntrA's are. In millimetres."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from navlib.arrays import Floats, Indices, Mask
-from navlib.simulation.phantom import Pipe, _Grid, _join
+from navlib.simulation.fields import Grid, Pipe, join, tube
 from navlib.simulation.sampling import Seed, across, random_direction, smooth_field, tilted, unit
 
 REACH_MM = 15.0  # a segment is the wall within this distance of a point, measured along the wall
@@ -38,13 +37,13 @@ def vessel_segment(seed: Seed = None, aneurysm: bool = False) -> Vessel:
         pipes += _grow(rng, start, away, max(parent * rng.uniform(0.45, 0.9), 0.55), 0.9)
         forks.append((start, tilted(rng, unit(end - start) + away, 0, 50)))
 
-    grid = _Grid(PITCH_MM, np.full(3, -REACH_MM - 5), np.full(3, REACH_MM + 5))
+    grid = Grid(PITCH_MM, np.full(3, -REACH_MM - 5), np.full(3, REACH_MM + 5))
     tree = field = grid.pipes(pipes, reach=1.5)
     origin, outward = forks[0] if aneurysm and forks and rng.random() < 0.6 else (np.zeros(3), across(rng, heading))
     ray = origin + np.arange(0, 8, PITCH_MM)[:, None] * outward
     wall = ray[np.minimum(grid.sample(tree, ray), 0).argmax()]
     if aneurysm:
-        field = _join(tree, grid.pipes(_sac(rng, wall, outward), reach=1.5), rng.uniform(0.3, 1))
+        field = join(tree, grid.pipes(_sac(rng, wall, outward), reach=1.5), rng.uniform(0.3, 1))
     surface = grid.contour(field)
     vertices, faces = np.asarray(surface.points), np.asarray(surface.regular_faces)
     on_sac = (grid.sample(tree, vertices) > 0.3) & aneurysm
@@ -70,7 +69,7 @@ def _grow(rng: np.random.Generator, start: Floats, heading: Floats, radius: floa
         points.append(points[-1] + STEP_MM * heading)
     ripple = np.sin(np.linspace(0, rng.uniform(3, 12), steps + 1)) * rng.uniform(-0.1, 0.1)
     radii = radius * (np.linspace(1, taper, steps + 1) + ripple)
-    return [(a, b, r, s) for (a, r), (b, s) in pairwise(zip(points, radii, strict=True))]
+    return tube(points, radii)
 
 
 def _sac(rng: np.random.Generator, neck: Floats, outward: Floats) -> list[Pipe]:
