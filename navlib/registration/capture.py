@@ -38,6 +38,12 @@ class Capture:
         smooth = (close[:, None] @ self.points[neighbours[dense]])[:, 0] / close.sum(axis=1, keepdims=True)
         return smooth[ops.farthest_points(smooth, min(OUTLINE_POINTS, len(smooth)))]
 
+    @property
+    def area(self) -> float:
+        """Roughly, in mm^2, from how far apart the first farthest points lie."""
+        first = self.outline[:24]
+        return 1.4 * len(first) * float(np.sum((first[:-1] - first[-1]) ** 2, axis=1).min(initial=1e6))
+
     def hinted_poses(self) -> Floats:
         hinted = [] if self.initial is None else [self.initial]
         if len(self.landmarks) >= 3:

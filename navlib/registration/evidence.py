@@ -11,12 +11,12 @@ import numpy as np
 from navlib.arrays import Floats, Indices
 from navlib.registration import matching, poses
 from navlib.registration.capture import Capture
+from navlib.registration.hints import Hints, weigh_hints
 from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ
 from navlib.registration.samples import SAMPLE_COUNT
 
 LEAST_MISFIT_MM = 0.25
-LANDMARK_MM = 1.5
 FAR_MM = 1e4
 
 
@@ -43,7 +43,7 @@ class Evidence:
     spread: Floats  # a robust standard deviation of the distances
     noise: Floats
     misfit: Floats
-    landmark_residuals: Floats
+    hints: Hints  # their part of the above
 
     @property
     def inliers(self) -> float:
@@ -90,10 +90,12 @@ def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail
     jacobians *= roots[..., None]
     information = (jacobians.mT @ jacobians).astype(float)
     gradient = ((roots * means)[:, None] @ jacobians)[:, 0].astype(float)
-    landmark_residuals = _add_landmarks(organ, capture.landmarks, hypotheses, reach, information, gradient)
+    hints = weigh_hints(organ, capture, hypotheses, reach)
+    information += hints.information
+    gradient += hints.gradient
     views = (beliefs[:, None] @ normals)[:, 0] / beliefs.sum(axis=1, keepdims=True)
     sizes = spread[:, 0], np.sqrt(noise2[:, 0]), np.sqrt(misfit2[:, 0])
-    return Evidence(information, gradient, views, squared, beliefs, regions, *sizes, landmark_residuals)
+    return Evidence(information, gradient, views, squared, beliefs, regions, *sizes, hints)
 
 
 def _eyes(organ: Organ, capture: Capture, hypotheses: Hypotheses) -> tuple[Floats, Floats]:
@@ -116,38 +118,3 @@ def _region_precisions(
         excess = np.vecdot(shares, means**2 - sampling) / shares.sum(axis=1)
         misfit2 = np.maximum(excess[:, None], 0) + LEAST_MISFIT_MM**2
     return plausible / (sampling + correlation**2 * misfit2 / present), misfit2
-
-
-def _add_landmarks(
-    organ: Organ, landmarks: Floats, hypotheses: Hypotheses, reach: float, information: Floats, gradient: Floats
-) -> Floats:
-    """Add the pairs to the normal equations, with a heavy tail for a misplaced one, and return their residuals."""
-    if not len(landmarks):
-        return np.zeros((len(hypotheses), 0))
-    modes = organ.modes_at(landmarks[:, 0])[..., : hypotheses.weights.shape[1]]
-    placed = hypotheses.place(landmarks[:, 0], modes)
-    distances = np.linalg.norm(landmarks[:, 1] - placed, axis=2)
-    deviation = max(LANDMARK_MM, reach / 2)
-    precisions = (deviation * (1 + (distances / (4 * deviation)) ** 2)) ** -2.0
-    add_pairs(organ, hypotheses, modes, placed, landmarks[:, 1], precisions, information, gradient)
-    return distances
-
-
-def add_pairs(
-    organ: Organ,
-    hypotheses: Hypotheses,
-    modes: Floats,
-    placed: Floats,
-    goals: Floats,
-    precisions: Floats,
-    information: Floats,
-    gradient: Floats,
-) -> None:
-    """Add to the normal equations that model points, which the hypotheses have placed, belong at their goals."""
-    placed, roots = poses.apply_inverse(hypotheses.poses, placed), np.sqrt(precisions)[..., None]
-    errors = (poses.apply_inverse(hypotheses.poses, goals) - placed) * roots
-    jacobians = np.empty((*placed.shape, gradient.shape[1]))
-    jacobians[..., :6], jacobians[..., 6:] = poses.twist_jacobians(placed - organ.centre), modes
-    jacobians = (jacobians * roots[..., None]).reshape(len(hypotheses), -1, gradient.shape[1])
-    information += jacobians.mT @ jacobians
-    gradient += (errors.reshape(len(hypotheses), 1, -1) @ jacobians)[:, 0]

@@ -20,7 +20,7 @@ from navlib.registration.search import distinct
 class Round:
     detail: Detail
     reaches: tuple[float, ...]  # one for each step, in mm
-    independent_points: float  # what the capture counts for against the prior
+    independent_points: float  # what a capture of ample area counts for against the prior
     survivors: int
 
 
@@ -33,8 +33,7 @@ FULL_STEPS = 9
 FULL_REACH_MM = 2.5
 STEP_PRECISION = np.repeat([0.3, 20.0], 3) ** -2.0  # of a twist: it bounds a step along a surface that can slide
 SAME_MM = 8.0
-INITIAL_MM = 40.0  # how rough an `initial` pose may be
-INITIAL_WORTH = 40.0  # the most that it can add to a rival's cost
+AMPLE_AREA_MM2 = 20_000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ class Fit:
     hypothesis: Hypotheses
     evidence: Evidence
     prior: LoadPrior
-    covariance: Floats  # Laplace's, of a twist and the weights
+    information: Floats  # of the posterior, on a twist and the weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +61,7 @@ class Ranking:
 def contest(organ: Organ, capture: Capture, starts: Floats) -> Ranking:
     """Deform each start a little and rank them. A deformed organ's true pose seldom fits best rigidly."""
     hypotheses = Hypotheses.undeformed(starts)
+    worth = min(capture.area / AMPLE_AREA_MM2, 1.0)
     for round_ in CONTEST:
         count = round_.detail.modes
         precision = 1 / (TYPICAL_MM**2 * organ.modes.total_variances[:count])
@@ -72,8 +72,8 @@ def contest(organ: Organ, capture: Capture, starts: Floats) -> Ranking:
             information, gradient = with_prior(organ.modes, hypotheses, evidence, np.diag(precision))
             hypotheses = advance(organ, hypotheses, evidence, np.linalg.solve(information, gradient[..., None])[..., 0])
         scale2 = 1 + (2 * evidence.spread.min()) ** 2
-        costs = round_.independent_points * np.log1p(np.minimum(evidence.squared_distances / scale2, 36)).mean(axis=1)
-        costs = costs + responses**2 @ precision / 2 + _hint_costs(organ, capture, hypotheses, evidence)
+        misfits = np.log1p(np.minimum(evidence.squared_distances / scale2, 36)).mean(axis=1)
+        costs = worth * round_.independent_points * misfits + responses**2 @ precision / 2 + evidence.hints.costs
         order = np.argsort(costs, kind="stable")
         order = order[distinct(hypotheses[order].place(organ.probes, organ.probe_modes), SAME_MM, round_.survivors)]
         hypotheses, costs = hypotheses[order], costs[order]
@@ -93,7 +93,7 @@ def fit_elastic(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Fit:
         if count < FULL_STEPS - 1:
             prior = learn_loads(prior, hypothesis, step, covariance)
         hypothesis = advance(organ, hypothesis, evidence, step)
-    return Fit(hypothesis, evidence, prior, covariance)
+    return Fit(hypothesis, evidence, prior, information[0])
 
 
 def fit_rigid(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Hypotheses:
@@ -140,12 +140,3 @@ def learn_loads(prior: LoadPrior, hypothesis: Hypotheses, step: Floats, covarian
 
 def seen_regions(evidence: Evidence) -> Mask:
     return np.bincount(evidence.regions[0], evidence.beliefs[0], REGION_COUNT) > 0.5
-
-
-def _hint_costs(organ: Organ, capture: Capture, hypotheses: Hypotheses, evidence: Evidence) -> Floats:
-    """Hints settle a tie, but a clearly better fit overrules a wrong one."""
-    costs = 15 * np.log1p((evidence.landmark_residuals / 10) ** 2).sum(axis=1)
-    if capture.initial is not None:
-        gaps = np.sum(poses.apply(hypotheses.poses - capture.initial, organ.probes) ** 2, axis=2).mean(axis=1)
-        costs += INITIAL_WORTH * (1 - np.exp(-gaps / (2 * INITIAL_MM**2)))
-    return costs

@@ -11,8 +11,9 @@ import numpy as np
 
 from navlib.arrays import Floats
 from navlib.registration.capture import Capture
-from navlib.registration.evidence import Evidence, add_pairs, weigh
+from navlib.registration.evidence import Evidence, weigh
 from navlib.registration.fit import FULL, FULL_REACH_MM, Fit, advance, learn_loads, seen_regions, with_prior
+from navlib.registration.hints import pair_equations
 from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ
 from navlib.registration.prior import LoadPrior, invert
@@ -25,7 +26,7 @@ RELEASE_MM = 8.0
 FRAME_CHANGE_MM = 3.0
 LOAD_RENEWAL = 0.05  # of each patch's prior variance a frame, since a push may begin anywhere
 DETAIL = replace(FULL, correlation=2.5)
-STEADY_REACHES = (FULL_REACH_MM,) * 2
+STEADY_REACHES: tuple[float, ...] = (FULL_REACH_MM,) * 2
 JUMP_REACHES = (16.0, 13.0, 10.0, 8.0, 6.0, 5.0, 4.0, 3.0, *STEADY_REACHES * 2)
 
 
@@ -63,10 +64,10 @@ def follow(organ: Organ, capture: Capture, last: Fit, anchor: Anchor) -> Fit:
         step = np.linalg.solve(information + np.diag(inertia), gradient - inertia * change)[None]
         if count:
             # Without the inertia, which would count the last frame's view a second time.
-            covariance = invert(_anchored(prior, hypothesis, anchor, ANCHOR_DOUBT_MM**2 + anchor.variance, *free)[0])
-            prior = learn_loads(prior, hypothesis, step, covariance)
+            known = _anchored(prior, hypothesis, anchor, ANCHOR_DOUBT_MM**2 + anchor.variance, *free)[0]
+            prior = learn_loads(prior, hypothesis, step, invert(known))
         hypothesis = advance(organ, hypothesis, evidence, step)
-    return Fit(hypothesis, evidence, prior, covariance)
+    return Fit(hypothesis, evidence, prior, known)
 
 
 def _has_jumped(before: Evidence, now: Evidence) -> bool:
@@ -80,10 +81,9 @@ def _anchored(
     organ = prior.organ
     placed = _places(organ, hypothesis)
     precisions = ANCHOR_WORTH * prior.hidden[:ANCHOR_COUNT] / (variance + np.sum((anchor.places - placed) ** 2, axis=1))
-    information, gradient = information.copy(), gradient.copy()
     modes = organ.region_modes[:ANCHOR_COUNT]
-    add_pairs(organ, hypothesis, modes, placed[None], anchor.places, precisions[None], information, gradient)
-    return information[0], gradient[0]
+    stiffness, pull = pair_equations(organ, hypothesis, modes, placed[None], anchor.places, precisions[None])
+    return information[0] + stiffness[0], gradient[0] + pull[0]
 
 
 def _places(organ: Organ, hypothesis: Hypotheses) -> Floats:

@@ -63,7 +63,7 @@ def reduce_body(lattice: Lattice, samples: Samples) -> Modes:
 
     body = Body(lattice, young=1.0, poisson=POISSON)
     stiffness = body.stiffness()
-    mass = np.repeat(np.bincount(lattice.cells.ravel(), lattice.fill.ravel() + 0.05), 3)
+    mass = np.repeat(np.bincount(lattice.cells.ravel(), lattice.fill.ravel() + 0.05), 3).astype(float)
     mass *= 3 / mass.sum()
     respond = _floating_solver(stiffness, mass, lattice.nodes)
     root = np.sqrt(mass)[:, None]

@@ -57,7 +57,7 @@ class Organ:
         """The repaired surface, in the model's frame."""
         import pyvista as pv
 
-        return pv.PolyData.from_regular_faces(self.solid.vertices, self.solid.faces, deep=True)
+        return pv.PolyData.from_regular_faces(self.solid.vertices.astype(float), self.solid.faces.astype(int))
 
     def contains(self, points: ArrayLike) -> Mask:
         """Which points of the model's frame lie inside the organ."""
@@ -112,6 +112,6 @@ class Organ:
 def checked_organ(organ: object) -> Organ:
     if not isinstance(organ, Organ):
         raise NavlibError(
-            f"The organ is a {type(organ).__name__}. Give what navlib.prepare(model) or navlib.Organ.load(path) returns."
+            f"The organ is a {type(organ).__name__}. Give what navlib.prepare or navlib.Organ.load returns."
         )
     return organ

@@ -37,7 +37,7 @@ class LoadPrior:
     def renewed(self, seen: Mask, share: float) -> "LoadPrior":
         """For another view, with this share of the variance expected of each patch added."""
         nearby = self.organ.samples.nearby[:PATCH_COUNT]
-        hidden = ~((nearby < len(seen)) & seen.take(nearby, mode="clip")).any(axis=1)
+        hidden = np.sum((nearby < len(seen)) & seen.take(nearby, mode="clip"), axis=1) == 0
         return replace(self, hidden=hidden, variances=self.variances + share * _expected(hidden))
 
     @cached_property

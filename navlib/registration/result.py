@@ -64,17 +64,17 @@ class Registration:
         return self.warp(self.organ.surface)
 
     @overload
-    def warp(self, geometry: ArrayLike) -> Floats: ...
-    @overload
     def warp(self, geometry: "pv.DataSet") -> Any: ...
+    @overload
+    def warp(self, geometry: ArrayLike) -> Floats: ...
     def warp(self, geometry: Any) -> Any:
         """Move points, or a copy of a mesh, from the model to the patient."""
         return _move(geometry, self._warp.forward)
 
     @overload
-    def unwarp(self, geometry: ArrayLike) -> Floats: ...
-    @overload
     def unwarp(self, geometry: "pv.DataSet") -> Any: ...
+    @overload
+    def unwarp(self, geometry: ArrayLike) -> Floats: ...
     def unwarp(self, geometry: Any) -> Any:
         """Move points, or a copy of a mesh, from the patient to the model: the inverse of `warp`."""
         return _move(geometry, self._warp.inverse)

@@ -42,6 +42,8 @@ class Tracker:
     Without either, the tracker searches each frame until it finds the organ.
     """
 
+    _fit: Fit
+
     @one_blas_thread()
     def __init__(self, organ: Organ, start: Registration | ArrayLike | None = None) -> None:
         self.organ = checked_organ(organ)

@@ -12,6 +12,7 @@ from navlib.registration.evidence import LEAST_MISFIT_MM
 from navlib.registration.fit import FULL, Fit, Ranking, seen_regions
 from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ
+from navlib.registration.prior import invert
 
 # Calibrated on simulations: benchmarks/calibration.py measures the coverage that they give.
 LAPLACE_GAIN = 7.0  # a sparse prior and a rough surface both overstate what the capture pins down
@@ -83,7 +84,7 @@ class Uncertainty:
             if unseen[patch].mean() > 0.5:
                 measured = rows[patch & unseen]
                 part = np.linalg.solve(np.linalg.cholesky(measured @ measured.T + np.eye(len(measured))), measured)
-                if (gain := np.vdot(part @ stakes, part)) > best_gain:
+                if (gain := float(np.vdot(part @ stakes, part))) > best_gain:
                     best, best_gain, best_part = centre, gain, part
         if best is None:
             return None
@@ -118,7 +119,9 @@ class Uncertainty:
     @cached_property
     def _root(self) -> Floats:
         gain = LAPLACE_GAIN * np.sqrt(float(self.fit.evidence.misfit[0]) / 0.3)
-        return np.linalg.cholesky(gain * self.fit.covariance).astype(np.float32)
+        # Hints overstate nothing, so they keep their full weight.
+        hinted = (1 - 1 / gain) * np.squeeze(self.fit.evidence.hints.information)
+        return np.linalg.cholesky(invert(self.fit.information / gain + hinted)).astype(np.float32)
 
     @cached_property
     def _blur2(self) -> float:

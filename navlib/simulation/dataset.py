@@ -11,7 +11,7 @@ from scipy import sparse
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, atomic_path
-from navlib.simulation.lattice import Lattice, _rows
+from navlib.simulation.lattice import Lattice, weighted_rows
 
 VERSION = 1
 HEADER = "dataset.npz"
@@ -54,7 +54,7 @@ class Dataset:
         origin, spacing, shape, nodes, cells, fill = (header[f"lattice_{name}"] for name in _LATTICE_FIELDS)
         self.lattice = Lattice(origin, float(spacing), tuple(shape.tolist()), nodes, cells, fill)
         self._splits = header["split"]
-        self._to_surface: sparse.csr_array = _rows(header["vertex_weights"], header["vertex_nodes"], len(nodes))
+        self._to_surface: sparse.csr_array = weighted_rows(header["vertex_weights"], header["vertex_nodes"], len(nodes))
 
     def __len__(self) -> int:
         return len(self._splits)

@@ -47,14 +47,14 @@ class Lattice:
         distance, nearest = cKDTree(np.rint((self.nodes - self.origin) / self.spacing)).query(grid, count)
         weights = np.where(distance[:, :1] == 0, distance == 0, distance.clip(1) ** -4.0)
         weights /= weights.sum(axis=1, keepdims=True)
-        matrix = _rows(weights, nearest, len(self.nodes))
+        matrix = weighted_rows(weights, nearest, len(self.nodes))
         matrix.eliminate_zeros()
         return sparse.csr_array(matrix)
 
     def grid_interpolation(self, points: Floats) -> "sparse.csr_array":
         """Values on the whole grid to values at points. Beyond the grid they are those of its edge."""
         corners, place = self.locate(points)
-        return _rows(shape_functions(place), corners, int(np.prod(self.shape)))
+        return weighted_rows(shape_functions(place), corners, int(np.prod(self.shape)))
 
     def interpolation(self, points: Floats) -> "sparse.csr_array":
         """Values at nodes to values at points, which may lie anywhere."""
@@ -99,7 +99,7 @@ def embed(solid: Solid, spacing: float) -> Lattice:
     return Lattice(origin, float(spacing), shape, nodes, cells.reshape(-1, 8).astype(np.int32), fill[used])
 
 
-def _rows(weights: Floats, columns: Indices, width: int) -> "sparse.csr_array":
+def weighted_rows(weights: Floats, columns: Indices, width: int) -> "sparse.csr_array":
     from scipy import sparse
 
     starts = np.arange(len(weights) + 1) * weights.shape[1]

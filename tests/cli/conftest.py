@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-import navlib
 from navlib.cli import main
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sensors import Sensor, capture
@@ -12,10 +11,10 @@ from navlib.simulation.simulator import Recipe, Simulator
 
 
 @pytest.fixture(scope="package")
-def case(tmp_path_factory):
+def case(tmp_path_factory, liver):
     """Files of one simulated operation, and its truth."""
     folder, phantom, front = tmp_path_factory.mktemp("case"), liver_phantom(), (0, -1, 0)
-    organ = navlib.prepare(phantom.liver)
+    organ = liver
     deformation = Simulator(organ.solid).deform(0, Recipe(size=(3, 4), front=front))
     seen = capture(deformation.warp(organ.solid.vertices), organ.solid.faces, Sensor(visible=0.4), 0, front)
     centres = np.array([tumour.points.mean(axis=0) for tumour in phantom.tumours.split_bodies()])

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+import navlib
+from navlib.registration.modes import POISSON
+from navlib.simulation.elasticity import Body
+from navlib.simulation.sampling import sample_inside
+
+
+def test_modes_are_orthonormal_and_free_of_rigid_motion(liver):
+    points = sample_inside(liver.solid, 20_000, 0)
+    modes = liver.modes_at(points)[..., :10].astype(float)
+    np.testing.assert_allclose(np.einsum("pim,pin->mn", modes, modes) / len(points), np.eye(10), atol=0.25)
+    assert np.abs(modes.mean(axis=0)).max() < 0.06
+
+
+def test_the_second_order_term_lets_a_lobe_turn_without_stretching(liver):
+    body, modes = Body(liver.lattice, 1.0, POISSON), liver.modes
+    linear = np.zeros(len(modes.shapes))
+    linear[0] = 6.0
+    bent = linear + modes.bending[:, 0, 0] * linear[0] ** 2
+    small = body.energy(modes.displacements(linear / 100)) * 100**2
+
+    def excess(weights):
+        return abs(body.energy(modes.displacements(weights)) - small)
+
+    assert excess(bent) < excess(linear) / 2
+
+
+def test_straighten_gives_its_own_derivative(liver):
+    rng = np.random.default_rng(0)
+    weights, nudge = rng.normal(size=(1, 60)), 1e-6 * rng.normal(size=60)
+    (before,), (bend,) = liver.modes.straighten(weights)
+    (after,), _ = liver.modes.straighten(weights + nudge)
+    np.testing.assert_allclose(after - before, nudge - bend @ nudge[: bend.shape[1]], atol=1e-10)
+
+
+@pytest.fixture
+def saved(liver, tmp_path):
+    liver.save(tmp_path / "patient.organ")
+    return tmp_path / "patient.organ"
+
+
+def test_a_loaded_organ_registers_identically(saved, case, result):
+    again = navlib.register(navlib.Organ.load(saved), case.cloud)
+    np.testing.assert_array_equal(again.warp(case.targets), result.warp(case.targets))
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "message"),
+    [
+        ("navlib_organ_version", lambda version: version + 1, "Upgrade navlib"),
+        ("samples.nodes", lambda nodes: nodes + 10**6, "samples.nodes"),
+        ("samples.grid", lambda grid: -grid, "samples.grid"),
+        ("modes.shapes", lambda shapes: shapes[:, 1:], "modes.shapes"),
+        ("modes.bending", lambda bending: bending * np.nan, "modes.bending"),
+        ("solid.faces", lambda faces: np.array([{}]), "damaged"),
+    ],
+)
+def test_an_altered_file_is_refused(saved, key, change, message):
+    arrays = dict(np.load(saved))
+    with saved.open("wb") as file:
+        np.savez(file, **arrays | {key: change(arrays[key])})
+    with pytest.raises(navlib.NavlibError, match=message):
+        navlib.Organ.load(saved)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-999], lambda b: b[:5000] + b"????" + b[5004:]])
+def test_a_damaged_file_is_refused(saved, damage):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(navlib.NavlibError, match=r"patient\.organ"):
+        navlib.Organ.load(saved)
