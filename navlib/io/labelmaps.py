@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -63,28 +64,44 @@ def _read_image(path: Path) -> sitk.Image:
         count = int(np.prod(size, dtype=float)) * reader.GetNumberOfComponents()
         if count > MAX_VOXELS:
             raise NavlibError(f"{path}: the image has more than {MAX_VOXELS:,} voxels. Crop it to the organ.")
-        if _is_cut_short(path, reader, count):
-            raise damaged(path, "it holds fewer voxels than its header declares")
+        _check_length(path, reader, count)
         image = reader.Execute()
         return image[:, :, :, 0] if len(size) == 4 else image
 
 
-def _is_cut_short(path: Path, reader: sitk.ImageFileReader, count: int) -> bool:
+def _check_length(path: Path, reader: sitk.ImageFileReader, count: int) -> None:
     """ITK fills in what a short NIfTI file lacks, and complains of a short MetaImage on the terminal."""
+    suffix = suffix_of(path)
+    if suffix in (".nii", ".nii.gz"):
+        end = int(float(reader.GetMetaData("vox_offset"))) + count * int(reader.GetMetaData("bitpix")) // 8
+    elif suffix in (".mha", ".mhd"):
+        path, end = _metaimage_extent(path, reader, count)
+    else:
+        return
+    with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
+        file.seek(max(end - 1, 0))
+        if not file.read(2):
+            raise damaged(path, "it holds fewer voxels than its header declares")
+
+
+def _metaimage_extent(path: Path, reader: sitk.ImageFileReader, count: int) -> tuple[Path, int]:
+    """The file that holds the voxels, and the least length that it must have."""
     import SimpleITK as sitk
 
-    suffix = suffix_of(path)
-    with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
-        if suffix in (".nii", ".nii.gz"):
-            end = int(float(reader.GetMetaData("vox_offset"))) + count * int(reader.GetMetaData("bitpix")) // 8
-        elif suffix == ".mha" and (header := re.match(rb"(?s).*?ElementDataFile = LOCAL", file.read(2**16))):
-            packed = re.search(rb"CompressedDataSize = (\d+)", header[0])
-            plain = count * sitk.Image([1, 1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-            end = header.end() + (int(packed[1]) if packed else 0 if b"CompressedData = True" in header[0] else plain)
-        else:
-            return False
-        file.seek(end - 1)
-        return not file.read(2)
+    with path.open("rb") as file:
+        header = re.match(rb"(?s).*?ElementDataFile *= *([^\r\n]*)", file.read(2**16))
+    if not header or re.match(rb"LIST|.*%", header[1]):  # a file for each slice
+        return path, 0
+    packed = re.search(rb"CompressedDataSize = (\d+)", header[0])
+    plain = count * sitk.Image([1, 1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+    length = int(packed[1]) if packed else 0 if b"CompressedData = True" in header[0] else plain
+    name = os.fsdecode(header[1].strip())
+    if name.upper() == "LOCAL":
+        return path, header.end() + length
+    voxels = path.parent / name
+    if not voxels.is_file():
+        raise NavlibError(f"{path}: its voxels are in {name}, which is missing. Copy both files into one folder.")
+    return voxels, length
 
 
 def _named_segments(image: sitk.Image) -> list[Segment]:

@@ -107,3 +107,16 @@ def test_a_truncated_image_is_one_quiet_error(tmp_path, capfd, suffix, compress)
     with pytest.raises(NavlibError, match="cut short"):
         read_model(path)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("name", "compress"), [("liver.raw", False), ("liver.zraw", True)])
+def test_short_or_missing_voxels_beside_a_header_are_one_quiet_error(tmp_path, capfd, name, compress):
+    path, voxels = write(ball(), tmp_path / "liver.mhd", compress), tmp_path / name
+    assert len(read_model(path).faces)
+    voxels.write_bytes(voxels.read_bytes()[:-1])
+    with pytest.raises(NavlibError, match=f"{name}: the file is cut short"):
+        read_model(path)
+    voxels.unlink()
+    with pytest.raises(NavlibError, match=f"{name}, which is missing"):
+        read_model(path)
+    assert capfd.readouterr() == ("", "")
