@@ -66,8 +66,9 @@ def _checked(name: str, mesh: pv.DataSet, convention: Convention) -> Model:
     surface = triangles(mesh)
     if surface.n_cells == 0:
         raise NavlibError(f"{name}: the model has no faces. Give the organ's surface, its tetrahedra or a label map.")
-    used, faces = np.unique(surface.regular_faces, return_inverse=True)
-    vertices = convention.to_navlib(np.asarray(surface.points)[used])
+    vertices = convention.to_navlib(np.asarray(surface.points))
+    used, faces = np.unique(_without_far_islands(vertices, np.asarray(surface.regular_faces)), return_inverse=True)
+    vertices = vertices[used]
 
     axes = np.linalg.eigh(np.cov(vertices.T, bias=True))[1]
     extents = np.ptp(vertices @ axes, axis=0)
@@ -79,3 +80,10 @@ def _checked(name: str, mesh: pv.DataSet, convention: Convention) -> Model:
     if extents.min() < MIN_THICKNESS_MM:
         raise NavlibError(f"{name}: the model is flat ({extents.min():.2g} mm thick). Give the whole organ.")
     return Model(vertices, faces.reshape(-1, 3))
+
+
+def _without_far_islands(vertices: Floats, faces: Indices) -> Indices:
+    """Specks elsewhere in the scan would make the organ look too long for its units."""
+    reach = np.linalg.norm(vertices - np.median(vertices[faces[:, 0]], axis=0), axis=1)[faces] / MAX_LENGTH_MM
+    near, far = (reach < 0.4).all(axis=1), (reach > 0.5).all(axis=1)
+    return faces[near] if (near | far).all() and far.mean() < 0.25 else faces

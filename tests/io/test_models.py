@@ -203,3 +203,10 @@ def test_an_obj_with_a_hole_or_a_spare_vertex_is_whole(egg, saved):
     assert len(read_model(saved("holed.obj", "".join(obj_lines(egg.points, faces)))).faces) == len(faces)
     spare = obj_lines([*egg.points, (1, 2, 3)], egg.regular_faces)
     assert_is(read_model(saved("spare.obj", "".join(spare))), egg)
+
+
+def test_a_far_speck_is_dropped_and_not_taken_for_wrong_units(egg):
+    assert_is(read_model(egg + pv.Icosphere(radius=3, center=(900, 0, 0), nsub=0)), egg)
+    for too_long in (moved(egg, 4.5), moved(egg, 10), egg + egg.translate((900, 0, 0))):
+        with pytest.raises(NavlibError, match="units option"):
+            read_model(too_long)
