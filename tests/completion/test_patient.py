@@ -1,0 +1,92 @@
+"""Completers of one patient's liver."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from navlib import NavlibError, completion, evaluation
+from navlib.completion.datasets import open_shapes
+from navlib.completion.examples import Examples
+from navlib.completion.searches import search_examples
+from navlib.registration import poses
+from navlib.simulation.sampling import random_pose, sample_surface, unit
+from navlib.simulation.sensors import Sensor, capture
+
+
+@pytest.fixture(scope="module")
+def liver_weights(simulations, tmp_path_factory):
+    """Trained as on a GPU server, which lacks the mesh libraries."""
+    out = tmp_path_factory.mktemp("patient") / "liver.safetensors"
+    absent = "dict.fromkeys(['pyvista', 'vtk', 'vtkmodules', 'igl', 'open3d', 'SimpleITK'])"
+    script = f"import sys; sys.modules.update({absent}); from navlib.cli import main; main()"
+    words = ["train", simulations.folder, "--network", "adapointr", "--samples", "640", "--searches", "8", "--out", out]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return out
+
+
+@pytest.fixture(scope="module")
+def model(liver_weights):
+    return completion.load(liver_weights)
+
+
+@pytest.fixture(scope="module")
+def held_out(simulations):
+    """A capture, and the true surface, in the model's frame."""
+    case = simulations[simulations.split("test")[0]]
+    cloud = capture(case.surface, simulations.faces, Sensor(visible=0.45, pose="none"), 0, case.front).cloud
+    return cloud, sample_surface(case.surface, simulations.faces, 8192, 0)[0]
+
+
+def test_a_network_behind_the_search_works_in_any_pose(model, held_out):
+    cloud, truth = held_out
+    upright = evaluation.chamfer_l1(model.complete(cloud), truth)
+    assert upright < 0.7 * evaluation.chamfer_l1(cloud, truth)
+    for seed in range(2):
+        pose = random_pose(seed, shift=400)
+        turned = evaluation.chamfer_l1(model.complete(poses.apply(pose, cloud)), poses.apply(pose, truth))
+        assert turned == pytest.approx(upright, rel=0.05)
+
+
+def test_the_elastic_completer_beats_a_rigid_one(model, held_out):
+    organ, pose = model.template.organ, random_pose(0, shift=400)
+    cloud, truth = (poses.apply(pose, points) for points in held_out)
+    rigid = poses.apply(model.template.register(cloud).rigid, organ.samples.points[:8192])
+    completed = completion.ElasticCompleter(organ).complete(cloud)
+    assert evaluation.chamfer_l1(completed, truth) < 0.9 * evaluation.chamfer_l1(rigid, truth)
+
+
+def test_the_organ_from_stored_data_has_the_surfaces_volume(model):
+    solid = model.template.organ.solid
+    assert solid.occupancy.sum() * solid.spacing**3 == pytest.approx(solid.volume, rel=0.02)
+
+
+def test_training_poses_are_the_searchs_own_and_are_kept(model, simulations, tmp_path, monkeypatch):
+    shapes, template = open_shapes(simulations.folder), model.template
+    examples = Examples(
+        shapes.split("train"), completion.Augmentation("crop", (0.5, 0.5)), "search", 512, 2048, 1, (0,)
+    )
+    searched = search_examples(examples, template, 2, 0, tmp_path).searched
+    for number, pose in enumerate(searched.poses):
+        probes = template.organ.probes - template.organ.centre
+        true = poses.apply(template.centred(simulations[number].rigid), probes)
+        found = poses.apply(template.centred(template.register(searched.clouds[number].astype(float)).rigid), probes)
+        assert evaluation.target_registration_error(poses.apply(pose, probes), found) < 1
+        assert 0.01 < evaluation.target_registration_error(poses.apply(pose, probes), true) < 10
+    monkeypatch.delattr(type(template), "register")
+    np.testing.assert_array_equal(search_examples(examples, template, 2, 0, tmp_path).searched.poses, searched.poses)
+
+
+def test_something_else_is_not_passed_off_as_the_liver(run, model, liver_weights):
+    ball = 55 * unit(np.random.default_rng(0).normal(size=(3000, 3)))
+    for completer in (model, completion.ElasticCompleter(model.template.organ)):
+        with pytest.raises(NavlibError, match="not trusted"):
+            completer.complete(ball)
+    np.save("ball.npy", ball)
+    model.template.organ.save("liver.organ")
+    for number, source in enumerate((liver_weights, "liver.organ")):
+        assert run("complete", source, "ball.npy", f"{number}.npy").status == 3
+        assert Path(f"UNTRUSTED_{number}.npy").exists() and not Path(f"{number}.npy").exists()
