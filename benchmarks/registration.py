@@ -1,4 +1,4 @@
-"""navlib's elastic registration beside Open3D's rigid FPFH + RANSAC + ICP, on the same captures, and navlib's other times.
+"""navlib's elastic registration beside Open3D's rigid FPFH + RANSAC + ICP, on the same captures, and its other times.
 
 python -m benchmarks.registration [--suite DIR]
 

@@ -17,7 +17,7 @@ FIT_POINTS = 4_000
 OUTLINE_POINTS = 600
 NEIGHBOURS = 10
 NEIGHBOURHOOD_MM = 6.0
-RADIUS_LIMITS_MM = (2.0, 2_000.0)
+RADIUS_LIMITS_MM = (3.0, 2_000.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +73,10 @@ def check_usable(points: Floats, name: str) -> None:
         raise NavlibError(
             f"{name} has {len(points)} distinct, finite points. Capture at least {MIN_POINTS}, and better hundreds."
         )
-    radius = np.median(np.linalg.norm(points - np.median(points, axis=0), axis=1))
-    if not RADIUS_LIMITS_MM[0] < radius < RADIUS_LIMITS_MM[1]:
+    # Half may be a stylus at rest on one spot, and half may be a far background.
+    median, most = np.quantile(np.linalg.norm(points - np.median(points, axis=0), axis=1), (0.5, 0.9))
+    if most < RADIUS_LIMITS_MM[0] or median > RADIUS_LIMITS_MM[1]:
         raise NavlibError(
-            f"{name} is about {3 * radius:.3g} mm across, which is no view of an organ. If it is not in millimetres, "
+            f"{name} is about {2 * most:.3g} mm across, which is no view of an organ. If it is not in millimetres, "
             "state its units: units='m' in Python, --capture-units m on the command line."
         )

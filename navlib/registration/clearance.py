@@ -8,6 +8,7 @@ import numpy as np
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.registration.inputs import checked_points, is_mesh
+from navlib.simulation.solid import weld_and_orient
 
 MOST_BOUNDS = 400
 
@@ -30,7 +31,7 @@ def measure_clearance(
     moved = warp(vertices)
     (squared,), (element,), (nearest,) = igl.point_mesh_squared_distance(tip[None], moved, elements)
     distance = float(np.sqrt(squared))
-    inside = elements.shape[1] == 3 and abs(igl.winding_number(moved, elements, tip[None])[0]) > 0.5
+    inside = _encloses(moved, elements, tip)
 
     # A farther branch that is less certain may be the nearer one in truth.
     beyond = np.linalg.norm(moved - tip, axis=1) - distance
@@ -42,11 +43,20 @@ def measure_clearance(
 
 
 def _elements(structure: Any) -> tuple[Floats, Indices]:
+    """Triangles, of which those with a repeated corner are line segments or points."""
     if is_mesh(structure):
         surface = structure.extract_surface(algorithm=None).triangulate(pass_lines=True)
-        if surface.faces.size:
-            return checked_points(surface, "structure"), surface.regular_faces.astype(np.int64)
-        if surface.lines.size:
-            return checked_points(surface, "structure"), surface.lines.reshape(-1, 3)[:, 1:].astype(np.int64)
+        elements = np.vstack([surface.faces.reshape(-1, 4)[:, 1:], surface.lines.reshape(-1, 3)[:, [1, 1, 2]]])
+        if len(elements):
+            return checked_points(surface, "structure"), elements.astype(np.int64)
     points = checked_points(structure, "structure").reshape(-1, 3)
-    return points, np.arange(len(points))[:, None]
+    return points, np.arange(len(points)).repeat(3).reshape(-1, 3)
+
+
+def _encloses(vertices: Floats, elements: Indices, tip: Floats) -> bool:
+    import igl
+
+    if np.any((tip < vertices.min(axis=0)) | (tip > vertices.max(axis=0))):
+        return False
+    vertices, faces = weld_and_orient(vertices, elements)
+    return bool(len(faces) and igl.winding_number(vertices, faces, tip[None])[0] > 0.5)

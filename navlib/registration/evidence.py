@@ -37,6 +37,7 @@ class Evidence:
     information: Floats
     gradient: Floats
     views: Floats
+    residuals: Floats  # signed, along the normal
     squared_distances: Floats  # of each point from the surface
     beliefs: Floats  # that each point lies on the organ
     regions: Indices  # that each point falls in
@@ -49,6 +50,10 @@ class Evidence:
     def inliers(self) -> float:
         """The share of the points that lie on the organ."""
         return float(np.mean(self.beliefs > 0.2))
+
+    def mismatch(self, spread: float) -> Floats:
+        """Each hypothesis's mean robust cost of a point, on a scale that they share."""
+        return np.log1p(np.minimum(self.squared_distances / (1 + (2 * spread) ** 2), 36)).mean(axis=1)
 
 
 def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail, reach: float) -> Evidence:
@@ -95,7 +100,7 @@ def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail
     gradient += hints.gradient
     views = (beliefs[:, None] @ normals)[:, 0] / beliefs.sum(axis=1, keepdims=True)
     sizes = spread[:, 0], np.sqrt(noise2[:, 0]), np.sqrt(misfit2[:, 0])
-    return Evidence(information, gradient, views, squared, beliefs, regions, *sizes, hints)
+    return Evidence(information, gradient, views, residuals, squared, beliefs, regions, *sizes, hints)
 
 
 def _eyes(organ: Organ, capture: Capture, hypotheses: Hypotheses) -> tuple[Floats, Floats]:

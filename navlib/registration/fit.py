@@ -53,6 +53,10 @@ class Ranking:
     hypotheses: Hypotheses
     costs: Floats
 
+    @classmethod
+    def alone(cls, hypothesis: Hypotheses) -> "Ranking":
+        return cls(hypothesis, np.zeros(1))
+
     @property
     def best(self) -> Hypotheses:
         return self.hypotheses[:1]
@@ -71,8 +75,7 @@ def contest(organ: Organ, capture: Capture, starts: Floats) -> Ranking:
             responses = organ.modes.straighten(hypotheses.weights)[0]
             information, gradient = with_prior(organ.modes, hypotheses, evidence, np.diag(precision))
             hypotheses = advance(organ, hypotheses, evidence, np.linalg.solve(information, gradient[..., None])[..., 0])
-        scale2 = 1 + (2 * evidence.spread.min()) ** 2
-        misfits = np.log1p(np.minimum(evidence.squared_distances / scale2, 36)).mean(axis=1)
+        misfits = evidence.mismatch(evidence.spread.min())
         costs = worth * round_.independent_points * misfits + responses**2 @ precision / 2 + evidence.hints.costs
         order = np.argsort(costs, kind="stable")
         order = order[distinct(hypotheses[order].place(organ.probes, organ.probe_modes), SAME_MM, round_.survivors)]
@@ -96,14 +99,16 @@ def fit_elastic(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Fit:
     return Fit(hypothesis, evidence, prior, information[0])
 
 
-def fit_rigid(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Hypotheses:
-    """Robust point-to-plane ICP of the undeformed organ."""
-    hypothesis, detail = hypothesis.with_modes(0), Detail(REGION_COUNT, 0, None, FULL.correlation)
-    for _ in range(FULL_STEPS):
+def fit_rigid(
+    organ: Organ, capture: Capture, hypothesis: Hypotheses, steps: int = FULL_STEPS
+) -> tuple[Hypotheses, Evidence]:
+    """Robust point-to-plane ICP of the hypothesis's shape as it is."""
+    detail = Detail(REGION_COUNT, 0, None, FULL.correlation)
+    for _ in range(steps):
         evidence = weigh(organ, capture, hypothesis, detail, FULL_REACH_MM)
         step = evidence.gradient @ invert(evidence.information[0] + np.diag(STEP_PRECISION))
-        hypothesis = advance(organ, hypothesis, evidence, step)
-    return hypothesis
+        hypothesis = advance(organ, hypothesis, evidence, np.hstack([step, 0 * hypothesis.weights]))
+    return hypothesis, evidence
 
 
 def with_prior(

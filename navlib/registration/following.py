@@ -12,7 +12,17 @@ import numpy as np
 from navlib.arrays import Floats
 from navlib.registration.capture import Capture
 from navlib.registration.evidence import Evidence, weigh
-from navlib.registration.fit import FULL, FULL_REACH_MM, Fit, advance, learn_loads, seen_regions, with_prior
+from navlib.registration.fit import (
+    FULL,
+    FULL_REACH_MM,
+    Fit,
+    Ranking,
+    advance,
+    fit_rigid,
+    learn_loads,
+    seen_regions,
+    with_prior,
+)
 from navlib.registration.hints import pair_equations
 from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ
@@ -23,6 +33,8 @@ ANCHOR_WORTH = 0.06  # each place's share of one independent observation
 ANCHOR_MM = 1.0
 ANCHOR_DOUBT_MM = 2.0  # which places are held is a guess, so the covariance counts them as less firm
 RELEASE_MM = 8.0
+RIVAL_POINTS = 100.0  # what a frame counts for
+REFUTED = 15.0
 FRAME_CHANGE_MM = 3.0
 LOAD_RENEWAL = 0.05  # of each patch's prior variance a frame, since a push may begin anywhere
 DETAIL = replace(FULL, correlation=2.5)
@@ -68,6 +80,19 @@ def follow(organ: Organ, capture: Capture, last: Fit, anchor: Anchor) -> Fit:
             prior = learn_loads(prior, hypothesis, step, invert(known))
         hypothesis = advance(organ, hypothesis, evidence, step)
     return Fit(hypothesis, evidence, prior, known)
+
+
+def challenge(organ: Organ, capture: Capture, fit: Fit, rival: Hypotheses) -> Ranking:
+    """Rank the fit against the idea that an earlier shape has only moved as a whole, unless the frame refutes it.
+
+    A small view cannot tell that from a lobe that bends, and the springs always choose the lobe.
+    """
+    rival, evidence = fit_rigid(organ, capture, rival, steps=3)
+    spread = float(fit.evidence.spread[0])
+    cost = RIVAL_POINTS * float(evidence.mismatch(spread)[0] - fit.evidence.mismatch(spread)[0])
+    if cost > REFUTED:
+        return Ranking.alone(fit.hypothesis)
+    return Ranking(fit.hypothesis.joined(rival), np.array([0, max(cost, 0)]))
 
 
 def _has_jumped(before: Evidence, now: Evidence) -> bool:

@@ -1,6 +1,6 @@
 """Guesses at where the organ is and how it is deformed, in stacks so that numpy handles many at once."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -25,6 +25,9 @@ class Hypotheses:
 
     def __getitem__(self, chosen: slice | Indices) -> "Hypotheses":
         return Hypotheses(self.poses[chosen], self.weights[chosen], self.views[chosen])
+
+    def joined(self, other: "Hypotheses") -> "Hypotheses":
+        return Hypotheses(*(np.concatenate(pair) for pair in zip(astuple(self), astuple(other), strict=True)))
 
     def with_modes(self, count: int) -> "Hypotheses":
         weights = np.zeros((len(self), count))

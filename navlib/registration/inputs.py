@@ -20,6 +20,8 @@ def is_mesh(geometry: Any) -> bool:
 
 def checked_points(values: Any, name: str = "points") -> Floats:
     """One point, an array of them along the last axis, or those of a mesh."""
+    if hasattr(values, "n_blocks"):
+        raise NavlibError(f"A MultiBlock was given as the {name}. Give one block, or join them with .combine().")
     points = _finite(values.points if is_mesh(values) else values, name)
     if points.shape == (0,):
         return points.reshape(0, 3)

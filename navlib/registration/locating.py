@@ -15,5 +15,5 @@ def locate(organ: Organ, capture: Capture, deform: bool = True) -> Registration:
     starts = search(organ, capture)
     ranking = contest(organ, capture, starts)
     fit = fit_elastic(organ, capture, ranking.best)
-    reported = fit.hypothesis if deform else fit_rigid(organ, capture, fit.hypothesis)
+    reported = fit.hypothesis if deform else fit_rigid(organ, capture, fit.hypothesis.with_modes(0))[0]
     return Registration.judged(Uncertainty(organ, fit, ranking, reported), capture.landmarks)

@@ -77,6 +77,13 @@ class Organ:
         return self.lattice.nodes[self.lattice.cells[cells]].mean(axis=1)
 
     @cached_property
+    def tissue(self) -> Floats:
+        """Points on the surface and all through the inside."""
+        lattice = self.lattice
+        inner = lattice.nodes[lattice.cells[lattice.fill.min(axis=1) > 0.5, 0]] + lattice.spacing / 2
+        return np.vstack([self.samples.points, inner])
+
+    @cached_property
     def zones(self) -> Indices:
         """For each region, the nearest of a few places about 20 mm apart: stylus lines fill these, as cameras do."""
         oriented = (

@@ -39,7 +39,7 @@ class Registration:
             (placed,) = uncertainty.reported.place(landmarks[:, 0], uncertainty.organ.modes_at(landmarks[:, 0]))
             residuals = np.linalg.norm(placed - landmarks[:, 1], axis=1)
         diagnostics = diagnose(uncertainty)
-        return cls(distrust(diagnostics, residuals, anchored), diagnostics, residuals, uncertainty)
+        return cls(distrust(diagnostics, landmarks, residuals, anchored), diagnostics, residuals, uncertainty)
 
     def __repr__(self) -> str:
         verdict = "trusted" if self.trusted else f"UNTRUSTED: {self.reason}"
@@ -116,8 +116,8 @@ class Registration:
     @cached_property
     @one_blas_thread()
     def _warp(self) -> Warp:
-        reported = self.uncertainty.reported
-        return Warp(self.organ.lattice, self.organ.modes.displacements(reported.weights[0]), reported.poses[0])
+        organ, reported = self.organ, self.uncertainty.reported
+        return Warp(organ.lattice, organ.modes.displacements(reported.weights[0]), reported.poses[0], organ.tissue)
 
 
 def _move(geometry: Any, move: Callable[[Floats], Floats]) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from navlib.errors import NavlibError
 from navlib.io.files import MAX_FILE_BYTES, FilePath, atomic_path, damaged, reading
-from navlib.registration.modes import PATCH_COUNT, Modes
+from navlib.registration.modes import BENDING_MODES, MODE_COUNT, PATCH_COUNT, Modes
 from navlib.registration.samples import REGION_COUNT, SAMPLE_COUNT, Samples
 from navlib.simulation.lattice import Lattice
 from navlib.simulation.solid import Solid
@@ -37,9 +37,9 @@ _LAYOUT: dict[str, tuple[str, tuple[int | str, ...]]] = {
     "samples.nearby": ("i4", (REGION_COUNT, "nearby")),
     "samples.grid_origin": ("f8", (3,)),
     "samples.grid": ("i2", ("i", "j", "k")),
-    "modes.shapes": ("f4", ("modes", "nodes", 3)),
-    "modes.responses": ("f8", ("modes", PATCH_COUNT, 3)),
-    "modes.bending": ("f8", ("modes", "bending", "bending")),
+    "modes.shapes": ("f4", (MODE_COUNT, "nodes", 3)),
+    "modes.responses": ("f8", (MODE_COUNT, PATCH_COUNT, 3)),
+    "modes.bending": ("f8", (MODE_COUNT, BENDING_MODES, BENDING_MODES)),
 }
 # What each array of indices points into. Compiled kernels follow them unchecked.
 _POINTS_INTO = {
@@ -59,7 +59,7 @@ def write_organ(path: FilePath, parts: Parts) -> None:
 
 
 def read_organ(source: FilePath) -> Parts:
-    path = Path(source).expanduser()
+    path = Path(str(source)).expanduser()
     if not path.is_file():
         raise NavlibError(f"{path}: no such file. Check the path of the organ.")
     with reading(path):
@@ -70,7 +70,7 @@ def read_organ(source: FilePath) -> Parts:
                 raise NavlibError(f"{path}: this is no organ file. Make one with `navlib prepare`.")
             if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_FILE_BYTES:
                 raise damaged(path, "it unpacks to more than 2 GiB")
-            if (version := int(archive[VERSION_KEY])) != VERSION:
+            if (version := int(archive[VERSION_KEY])) > VERSION:
                 raise NavlibError(f"{path}: the organ's format is version {version}, not {VERSION}. Upgrade navlib.")
             arrays = {key: np.asarray(archive[key], order="C") for key in _LAYOUT}
     if fault := _first_fault(arrays):
@@ -96,7 +96,7 @@ def _first_fault(arrays: dict[str, Any]) -> str | None:
         expected = tuple(lengths.setdefault(side, n) if isinstance(side, str) else side for side, n in sides)
         if (array.dtype, array.ndim, array.shape) != (dtype, len(shape), expected):
             return key
-        if not (array.size and np.isfinite(array).all()) or (key.endswith("spacing") and array <= 0):
+        if not np.isfinite(array).all() or not (array.any() or "origin" in key) or ("spacing" in key and array < 0):
             return key
     if arrays["lattice.shape"].min() < 2 or arrays["lattice.shape"].prod(dtype=float) > _MAX_GRID_POINTS:
         return "lattice.shape"

@@ -13,14 +13,14 @@ from navlib.io.files import FilePath
 from navlib.registration import poses
 from navlib.registration.capture import MIN_POINTS, Capture, check_usable, thin
 from navlib.registration.fit import FULL, Fit, Ranking, fit_elastic, seen_regions
-from navlib.registration.following import Anchor, follow
+from navlib.registration.following import Anchor, challenge, follow
 from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.inputs import checked_pose
 from navlib.registration.locating import locate
 from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.prior import LoadPrior
 from navlib.registration.result import Registration
-from navlib.registration.trust import RIVAL_MM, misfit_reason
+from navlib.registration.trust import MIN_SEEN, RIVAL_MM, misfit_reason, seen_share
 from navlib.registration.uncertainty import Uncertainty
 from navlib.simulation.blas import one_blas_thread
 
@@ -31,6 +31,7 @@ FRAME_POINTS = 2_000
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next
 
 _EMPTY = "The frame shows too few points, so this is the last known position. Clear the view of the organ."
+_NOT_FOUND = "The organ has not been found yet, so this position means nothing. Show a fifth of it or more."
 _LOST = "Tracking is lost, so this is the last known position. "
 _UNSURE = "The organ or the sensor has leapt, and this view cannot confirm where to. Show more of the organ."
 
@@ -43,11 +44,13 @@ class Tracker:
     """
 
     _fit: Fit
+    _rival: Hypotheses  # an earlier shape, followed rigidly while the view is small
 
     @one_blas_thread()
     def __init__(self, organ: Organ, start: Registration | ArrayLike | None = None) -> None:
         self.organ = checked_organ(organ)
         self._anchor: Anchor | None = None
+        self._units_confirmed = False
         if isinstance(start, Registration):
             if not np.array_equal(start.organ.lattice.nodes, organ.lattice.nodes):
                 raise NavlibError("The registration is of another organ. Start from one of this organ, or from none.")
@@ -66,24 +69,30 @@ class Tracker:
         """The organ in this frame. An empty, occluded or lost frame gives the last known position, untrusted."""
         points = _sample(io.read_cloud(frame, units=units, space=space))
         if len(points) < MIN_POINTS:
-            return replace(self._last, reason=_EMPTY)
-        check_usable(points, "The frame")
+            return replace(self._last, reason=_EMPTY if self._anchor else _NOT_FOUND)
+        if not self._units_confirmed:  # later, a tiny blob is only an occluded frame
+            check_usable(points, "The frame")
+            self._units_confirmed = True
         if self._anchor is None:
             found = locate(self.organ, Capture(points))
             return self._restart(found) if found.trusted else found
 
-        followed = self._judge(follow(self.organ, Capture(points), self._fit, self._anchor))
-        held = self._anchor.holds(self.organ, followed.uncertainty.reported)
-        if (doubt := misfit_reason(followed.diagnostics)) or self._has_leapt(followed.uncertainty.fit):
+        capture = Capture(points)
+        fit = follow(self.organ, capture, self._fit, self._anchor)
+        small = seen_share(self.organ, fit.evidence) < MIN_SEEN
+        ranking = challenge(self.organ, capture, fit, self._rival) if small else Ranking.alone(fit.hypothesis)
+        followed = self._judge(fit, ranking)
+        held = self._anchor.holds(self.organ, fit.hypothesis)
+        if (doubt := misfit_reason(followed.diagnostics)) or self._has_leapt(fit):
             found = locate(self.organ, Capture(points, initial=self._last.rigid))
-            elsewhere = self._apart(found.uncertainty.reported, followed.uncertainty.reported).mean() > RIVAL_MM
+            elsewhere = self._apart(found.uncertainty.reported, fit.hypothesis).mean() > RIVAL_MM
             if found.trusted and (doubt or elsewhere or not held):
                 return self._restart(found)
             if doubt or not held or (elsewhere and found.diagnostics.misfit < followed.diagnostics.misfit):
                 return replace(self._last, reason=_LOST + (doubt or _UNSURE))
         if not held:
-            self._anchor = Anchor.at(self.organ, followed.uncertainty.reported, followed.diagnostics.expected_error)
-        self._last, self._fit = followed, followed.uncertainty.fit
+            self._anchor = Anchor.at(self.organ, fit.hypothesis, followed.diagnostics.expected_error)
+        self._last, self._fit, self._rival = followed, fit, ranking.hypotheses[-1:]
         return followed
 
     def _restart(self, found: Registration) -> Registration:
@@ -91,7 +100,7 @@ class Tracker:
         fit = found.uncertainty.fit
         (response,), _ = self.organ.modes.straighten(fit.hypothesis.weights)
         prior = replace(LoadPrior.for_view(self.organ, seen_regions(fit.evidence)), mean=response)
-        self._last, self._fit = found, replace(fit, prior=prior)
+        self._last, self._fit, self._rival = found, replace(fit, prior=prior), fit.hypothesis
         self._anchor = Anchor.at(self.organ, fit.hypothesis, found.diagnostics.expected_error)
         return found
 
@@ -100,11 +109,11 @@ class Tracker:
         hypothesis = Hypotheses.undeformed(pose[None]).with_modes(FULL.modes)
         fit = fit_elastic(self.organ, Capture(poses.apply(pose, self.organ.samples.points[:500])), hypothesis)
         prior = LoadPrior.for_view(self.organ, np.zeros(FULL.regions, bool))
-        self._fit = replace(fit, hypothesis=hypothesis, prior=prior)
-        return self._judge(self._fit)
+        self._fit, self._rival = replace(fit, hypothesis=hypothesis, prior=prior), hypothesis
+        return self._judge(self._fit, Ranking.alone(hypothesis))
 
-    def _judge(self, fit: Fit) -> Registration:
-        uncertainty = Uncertainty(self.organ, fit, Ranking(fit.hypothesis, np.zeros(1)), fit.hypothesis)
+    def _judge(self, fit: Fit, ranking: Ranking) -> Registration:
+        uncertainty = Uncertainty(self.organ, fit, ranking, fit.hypothesis)
         return Registration.judged(uncertainty, np.empty((0, 2, 3)), anchored=True)
 
     def _has_leapt(self, fit: Fit) -> bool:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from navlib.arrays import Floats
+from navlib.registration.evidence import Evidence
 from navlib.registration.fit import seen_regions
-from navlib.registration.organ import Organ
+from navlib.registration.organ import ZONE_COUNT, Organ
 from navlib.registration.uncertainty import Uncertainty
 
 MAX_MISFIT_MM = 0.75
@@ -18,6 +19,7 @@ MAX_STRAIN = 0.5
 RIVAL_MM = 20.0
 MIN_LEAD = 15.0
 MAX_EXPECTED_ERROR_MM = 8.0
+MAX_SUSPICION = 12.0
 LANDMARK_MISS_MM = 8.0
 
 _CHECK_MODEL = "Check that the model is this patient's and is not mirrored"
@@ -30,6 +32,7 @@ class Diagnostics:
     expected_error: float  # RMS error at a point, averaged through the organ
     noise: float  # scatter of the captured points about their neighbours
     misfit: float  # distance from the fitted surface that neighbouring points share
+    broad_misfit: float  # the same over zones, which still shows where points are few or noisy
     inliers: float  # share of the points that lie on the organ
     seen: float  # share of the organ's zones that hold captured points
     deformation: float  # RMS, after the best rigid fit
@@ -45,12 +48,17 @@ def diagnose(uncertainty: Uncertainty) -> Diagnostics:
         expected_error=uncertainty.expected_error,
         noise=float(fit.evidence.noise[0]),
         misfit=float(fit.evidence.misfit[0]),
+        broad_misfit=_broad_misfit(organ, fit.evidence),
         inliers=fit.evidence.inliers,
-        seen=len(np.unique(organ.zones[seen_regions(fit.evidence)])) / (int(organ.zones.max()) + 1),
+        seen=seen_share(organ, fit.evidence),
         deformation=float(np.linalg.norm(fit.hypothesis.weights)),
         strain=_strain(organ, organ.modes.displacements(fit.hypothesis.weights[0])),
         lead=float(ranking.costs[rivals].min() - ranking.costs[0]) if rivals.any() else None,
     )
+
+
+def seen_share(organ: Organ, evidence: Evidence) -> float:
+    return len(np.unique(organ.zones[seen_regions(evidence)])) / ZONE_COUNT
 
 
 def misfit_reason(figures: Diagnostics) -> str:
@@ -73,22 +81,22 @@ def misfit_reason(figures: Diagnostics) -> str:
     return ""
 
 
-def distrust(figures: Diagnostics, landmark_residuals: Floats, anchored: bool = False) -> str:
+def distrust(figures: Diagnostics, landmarks: Floats, residuals: Floats, anchored: bool = False) -> str:
     """The first reason not to rely on a result, or an empty string. An anchored pose needs no wide view to fix it."""
     if reason := misfit_reason(figures):
         return reason
-    missed = int(np.sum(landmark_residuals > LANDMARK_MISS_MM))
-    if missed and 2 * missed >= len(landmark_residuals):
+    missed = int(np.sum(residuals > LANDMARK_MISS_MM))
+    if missed and 2 * missed >= len(residuals):
         return (
-            f"{missed} of {len(landmark_residuals)} landmarks lie over {LANDMARK_MISS_MM:.0f} mm from their partners. "
+            f"{missed} of {len(residuals)} landmarks lie over {LANDMARK_MISS_MM:.0f} mm from their partners. "
             "Check their pairing, units and frames, and pick them again."
         )
     if figures.lead is not None and figures.lead < MIN_LEAD:
         return (
             "The pose is ambiguous: the capture fits another part of the organ almost as well. "
-            "Capture more surface, with an edge or a groove, or add landmarks."
+            "Check its units, then capture more surface, with an edge or a groove, or add landmarks."
         )
-    if figures.seen < MIN_SEEN and not anchored and len(landmark_residuals) - missed < 3:
+    if figures.seen < MIN_SEEN and not anchored and not _fix_a_pose(landmarks[residuals <= LANDMARK_MISS_MM, 0]):
         return (
             "The capture covers too little of the organ to fix its pose and shape. "
             "Capture a fifth of the surface or more, or add three or more landmarks, far apart."
@@ -98,7 +106,29 @@ def distrust(figures: Diagnostics, landmark_residuals: Floats, anchored: bool = 
             f"The expected error is too large: {figures.expected_error:.1f} mm, over {MAX_EXPECTED_ERROR_MM:.0f} mm. "
             "Capture more surface where the next view says, or add landmarks."
         )
+    # A wrong organ under a noisy capture stays just inside each limit above. The powers are a logistic fit to those.
+    if figures.expected_error * figures.broad_misfit**0.28 * figures.deformation**0.37 > MAX_SUSPICION:
+        return (
+            f"The fit is doubtful: it needs {figures.deformation:.0f} mm of deformation and is still loose. "
+            f"{_CHECK_MODEL}, and capture more points over more surface."
+        )
     return ""
+
+
+def _fix_a_pose(points: Floats) -> bool:
+    """Three or more points that lie well off any line."""
+    return len(points) >= 3 and bool(np.linalg.svdvals(points - points.mean(axis=0))[1] > 10)
+
+
+def _broad_misfit(organ: Organ, evidence: Evidence) -> float:
+    """Noise drops out of the product of two residuals in one zone. What they share does not."""
+    spread = float(evidence.spread[0])
+    near = evidence.squared_distances[0] < max(10, 4 * spread) ** 2
+    residuals, zones = evidence.residuals[0, near].clip(-3 * spread, 3 * spread), organ.zones[evidence.regions[0, near]]
+    counts = np.bincount(zones)
+    products = (np.bincount(zones, residuals) ** 2 - np.bincount(zones, residuals**2)) / (counts * (counts - 1)).clip(1)
+    shares = (counts - 1).clip(0, 10)
+    return float(np.hypot(np.sqrt(max(products @ shares / max(shares.sum(), 1), 0)), 0.2))
 
 
 def _strain(organ: Organ, displacements: Floats) -> float:

@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from navlib.arrays import Floats
+from navlib.arrays import Floats, Mask
+from navlib.errors import NavlibError
 from navlib.registration import poses
 from navlib.simulation.lattice import Lattice
 
+if TYPE_CHECKING:
+    from scipy.spatial import cKDTree
+
 TOLERANCE_MM = 1e-7
+SEED_RANKS = (1, 2, 5, 15, 50, 150, 500)
 CHUNK = 100_000
 
 
@@ -20,22 +26,38 @@ class Warp:
     lattice: Lattice
     displacements: Floats  # u at the lattice's nodes
     pose: Floats
+    tissue: Floats  # points of the model, on the organ and all through it
 
     def forward(self, points: Floats) -> Floats:
         return poses.apply(self.pose, self._deform(points))
 
     def inverse(self, points: Floats) -> Floats:
-        """Newton's method, whose step halves wherever it overshoots."""
+        """Where lobes close in on each other the air between them folds, so a search starts in the nearest tissue."""
         goals = poses.apply_inverse(self.pose, points)
-        found = 2 * goals - self._deform(goals)
+        found, left = np.empty_like(goals), np.arange(len(goals))
+        for rank in SEED_RANKS:
+            seeds = self._moved_tissue.query(goals[left], [rank])[1][:, 0]
+            starts = self.tissue[seeds] + goals[left] - self._moved_tissue.data[seeds]
+            for _ in range(0 if rank == 1 else 50):  # slow, but it crosses the folds that stop Newton
+                starts -= 0.3 * (self._deform(starts) - goals[left])
+            found[left], converged = self._newton(starts, goals[left])
+            if not len(left := left[~converged]):
+                return found
+        raise NavlibError(
+            f"The deformation folds over at {len(left)} of these points, such as number {left[0]}, so they have no "
+            "place in the model. Leave them out, or capture the organ again."
+        )
+
+    def _newton(self, found: Floats, goals: Floats) -> tuple[Floats, Mask]:
+        """Newton's method, whose step halves wherever it overshoots, and where it converged."""
         errors, lengths = self._deform(found) - goals, np.ones(len(found))
-        for _ in range(60):
+        for _ in range(30):
             left = np.flatnonzero(np.abs(errors).max(axis=1, initial=0) > TOLERANCE_MM)
             if not len(left):
                 break
             here = errors[left] + goals[left]
             slopes = np.stack([self._deform(found[left] + nudge) - here for nudge in 1e-4 * np.eye(3)], axis=2) / 1e-4
-            slopes[np.linalg.det(slopes) < 0.05] = np.eye(3)
+            slopes[np.abs(np.linalg.det(slopes)) < 1e-3] = np.eye(3)
             trial = found[left] - lengths[left, None] * np.linalg.solve(slopes, errors[left, :, None])[..., 0]
             trial_errors = self._deform(trial) - goals[left]
             better = np.vecdot(trial_errors, trial_errors) < np.vecdot(errors[left], errors[left])
@@ -43,11 +65,17 @@ class Warp:
             taken = better | (lengths[left] < 0.1)
             found[left[taken]], errors[left[taken]] = trial[taken], trial_errors[taken]
             lengths[left] = np.where(taken, 1, lengths[left] / 2)
-        return found
+        return found, np.abs(errors).max(axis=1, initial=0) <= TOLERANCE_MM
 
     def _deform(self, points: Floats) -> Floats:
         chunks = np.array_split(points, len(points) // CHUNK + 1)
         return points + np.concatenate([self.lattice.grid_interpolation(chunk) @ self._field for chunk in chunks])
+
+    @cached_property
+    def _moved_tissue(self) -> "cKDTree":
+        from scipy.spatial import cKDTree
+
+        return cKDTree(self._deform(self.tissue))
 
     @cached_property
     def _field(self) -> Floats:

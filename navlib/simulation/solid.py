@@ -12,6 +12,8 @@ VOXEL_MM = 2.0
 MIN_VOXELS_ACROSS = 100
 MAX_VOXELS = 40_000_000
 MIN_SOLID_VOXELS = 500
+MAX_ISLAND = 0.25  # of the main body's volume
+MAX_OPEN = 1 / 3
 MARGIN_VOXELS = 4
 SMOOTHING_PASSES = 80
 
@@ -57,7 +59,9 @@ class Solid:
 
 def solidify(vertices: Floats, faces: Indices, name: str = "The model") -> Solid:
     """The main solid that a triangle mesh bounds, whatever its holes, islands, cavities and flipped faces."""
-    vertices, faces = _weld_and_orient(np.asarray(vertices, float), np.asarray(faces, np.int64), name)
+    vertices, faces = weld_and_orient(np.asarray(vertices, float), np.asarray(faces, np.int64))
+    if not len(faces):
+        raise NavlibError(f"{name} has no triangles with an area. Export the organ's surface or its label map.")
     low, extent = vertices.min(axis=0), np.ptp(vertices, axis=0)
     spacing = min(VOXEL_MM, float(extent.max()) / MIN_VOXELS_ACROSS)
     shape = np.ceil(extent / spacing).astype(int) + 2 * MARGIN_VOXELS + 1
@@ -69,19 +73,20 @@ def solidify(vertices: Floats, faces: Indices, name: str = "The model") -> Solid
     origin = low - MARGIN_VOXELS * spacing
     grid_vertices = (vertices - origin) / spacing
     inside = _main_body(_enclosed_voxels(grid_vertices, faces, shape), name)
-    occupancy = _partial_volumes(inside, grid_vertices, faces)
+    occupancy = _partial_volumes(inside, grid_vertices, faces, name)
     surface, triangles = _contour(occupancy)
     return Solid(origin, spacing, occupancy, origin + spacing * _smooth(surface, triangles), triangles)
 
 
-def _weld_and_orient(vertices: Floats, faces: Indices, name: str) -> tuple[Floats, Indices]:
+def weld_and_orient(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
+    """Join coincident vertices, drop collapsed and repeated triangles, and wind the rest outwards."""
     import igl
 
     used, faces = np.unique(faces, return_inverse=True)
     vertices, _, _, faces = igl.remove_duplicate_vertices(vertices[used], faces.reshape(-1, 3), 1e-4)
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
     if not len(faces):
-        raise NavlibError(f"{name} has no triangles with an area. Export the organ's surface or its label map.")
+        return vertices, faces
     faces = faces[np.sort(np.unique(np.sort(faces, axis=1), axis=0, return_index=True)[1])]
     oriented, patch = igl.bfs_orient(faces)
 
@@ -122,17 +127,21 @@ def _main_body(inside: Mask, name: str) -> Mask:
     sizes = np.bincount(labels.ravel(), minlength=2)[1:]
     if sizes.max() < MIN_SOLID_VOXELS:
         raise NavlibError(f"{name} encloses no volume. Give the organ's whole surface, not a flat or open patch.")
+    if np.sum(sizes > MAX_ISLAND * sizes.max()) > 1:
+        raise NavlibError(f"{name} is in several large pieces that do not touch. Keep the organ alone, in one piece.")
     background, _ = ndimage.label(labels != 1 + sizes.argmax())
     return background != background[0, 0, 0]
 
 
-def _partial_volumes(inside: Mask, vertices: Floats, faces: Indices) -> Floats:
+def _partial_volumes(inside: Mask, vertices: Floats, faces: Indices, name: str) -> Floats:
     """Occupancy that is linear in the distance to the mesh, which places the surface well within a voxel."""
     import igl
     from scipy import ndimage
 
     boundary = ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)
     distance = np.sqrt(igl.point_mesh_squared_distance(np.argwhere(boundary).astype(float), vertices, faces)[0])
+    if np.mean(distance > 2) > MAX_OPEN:
+        raise NavlibError(f"{name} is open over more than a third of its surface. Give the whole organ, not a patch.")
     occupancy = inside.astype(np.float32)
     occupancy[boundary] = 0.5 + np.where(inside[boundary], 0.5, -0.5) * distance.clip(0.02, 1)
     return occupancy

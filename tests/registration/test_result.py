@@ -6,6 +6,7 @@ import pyvista as pv
 
 import navlib
 from navlib.registration import poses
+from navlib.registration.warp import Warp
 from navlib.simulation.sampling import sample_inside
 
 
@@ -13,6 +14,16 @@ from navlib.simulation.sampling import sample_inside
 def test_unwarp_inverts_warp(liver, result, outside):
     points = (liver.solid.vertices + outside * liver.solid.normals)[::20]
     np.testing.assert_allclose(result.unwarp(result.warp(points)), points, atol=1e-4)
+
+
+def test_unwarp_prefers_tissue_where_the_air_between_lobes_folds(liver):
+    nodes = liver.lattice.nodes - liver.centre
+    angle, reach = nodes[:, 0] / 90, 90 + nodes[:, 1]  # curl the organ until its ends nearly meet
+    curled = np.column_stack([reach * np.sin(angle), reach * np.cos(angle) - 90, nodes[:, 2]])
+    warp = Warp(liver.lattice, curled - nodes, np.eye(4), liver.tissue)
+    points = sample_inside(liver.solid, 3000, 0)
+    points = points[points[:, 1] - liver.centre[1] > -60]
+    np.testing.assert_allclose(warp.inverse(warp.forward(points)), points, atol=1e-4)
 
 
 def test_points_keep_their_shape_and_move_alike_in_any_company(liver, result):
@@ -76,6 +87,14 @@ def test_clearance_of_a_tumour_matches_vtk(liver, result):
         assert clearance.distance == pytest.approx(reference, abs=1e-3)
         assert clearance.bound == pytest.approx(result.error_radius(result.unwarp(clearance.nearest)), rel=0.2)
     assert clearance.distance < 0
+
+
+def test_clearance_knows_the_inside_of_a_badly_wound_tumour(liver, result):
+    ball = pv.Sphere(radius=10, center=liver.centre)
+    faces = ball.regular_faces.copy()
+    faces[::2] = faces[::2, ::-1]
+    tumour = pv.PolyData.from_regular_faces(ball.points, faces)
+    assert result.clearance(result.warp(liver.centre), tumour).distance == pytest.approx(-10, abs=2)
 
 
 def test_clearance_of_a_centre_line_and_of_points(liver, result):

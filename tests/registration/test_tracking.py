@@ -50,7 +50,8 @@ def test_empty_and_occluded_frames_are_marked_and_forgotten(liver, stream):
         result = tracker.update(cloud)
         assert result.trusted
         assert error(result) == error(untroubled.update(cloud))
-        for bad, words in [(cloud * np.nan, "too few"), (cloud[:5], "too few"), (cloud * (1, 0, 1) - 200, "lost")]:
+        blocked = [(cloud * (1, 0, 1) - 200, "lost"), (cloud / 1000 - 300, "lost")]
+        for bad, words in [(cloud * np.nan, "too few"), (cloud[:5], "too few"), *blocked]:
             stale = tracker.update(bad)
             assert words in stale.reason
             np.testing.assert_array_equal(stale.rigid, result.rigid)
@@ -68,6 +69,15 @@ def test_finds_the_organ_again_after_a_leap(liver, stream):
 def test_a_leap_that_a_small_view_cannot_confirm_is_lost(liver, stream, seed):
     ((cloud, _),) = stream([0], visible=0.03, pose=lambda _: random_pose(seed, shift=30))
     assert "lost" in navlib.Tracker(liver, np.eye(4)).update(cloud).reason
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_turn_under_a_small_view_is_followed_or_flagged(liver, stream, axis):
+    ((first, _),) = stream([0], visible=0.04)
+    tracker, twist = navlib.Tracker(liver, np.eye(4)), 0.015 * np.eye(6)[axis]
+    for cloud, error in stream(np.zeros(25), 0.04, lambda number: poses.turned(number * twist, first.mean(axis=0))):
+        result = tracker.update(cloud)
+        assert not result.trusted or error(result) < 10
 
 
 def test_follows_a_sensor_that_moves(liver, stream):

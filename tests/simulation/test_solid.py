@@ -47,6 +47,14 @@ def test_a_dirty_ball_becomes_the_ball(dirt):
     assert solid.contains([(0, 0, 0), (130, 0, 0)]).tolist() == [True, False]
 
 
+def test_two_organs_or_a_patch_of_one_are_refused():
+    vertices, faces = ball()
+    with pytest.raises(NavlibError, match="several large pieces"):
+        solidify(*joined((vertices, faces), ball(80, (200, 0, 0))))
+    with pytest.raises(NavlibError, match="open over"):
+        solidify(vertices, faces[vertices[faces, 2].min(axis=1) > 30])
+
+
 def test_a_sheet_is_refused():
     sheet = pv.Plane(direction=(1, 2, 3), i_size=200, j_size=200).triangulate()
     with pytest.raises(NavlibError, match="no volume"):
