@@ -70,7 +70,7 @@ def register(
         landmarks=inputs.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
         initial=None if initial is None else inputs.checked_pose(initial, "initial pose"),
     )
-    return locate(checked_organ(organ), known, deform=method == "elastic")
+    return locate(checked_organ(organ), known, deform=method == "elastic", persist=initial is None)
 
 
 def _name(source: object, otherwise: str) -> str:

@@ -1,5 +1,7 @@
 """Find the poses in which a capture could lie on the organ, with no start."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from navlib.arrays import Floats, Indices
@@ -9,25 +11,32 @@ from navlib.registration.organ import Organ
 from navlib.registration.samples import frames_around
 from navlib.registration.settling import settle
 
-PLACES = 240
+
+@dataclass(frozen=True)
+class Effort:
+    places: int
+    anchors: int
+    rounds: tuple[tuple[int, tuple[float, ...], int], ...]  # points, the robust scale of each step in mm, starts kept
+    found: int
+
+
+QUICK = Effort(240, 4, ((32, (20, 14, 10), 1200), (64, (10, 8, 6), 400), (128, (6, 6, 5), 300)), 48)
+# Rigid steps drag a much deformed capture away from its true place, so this leaves the settling to the elastic fits.
+THOROUGH = Effort(600, 12, ((64, (25,), 1200),), 300)
 SPINS = 9
-ANCHORS = 4
 ANCHOR_RADIUS_MM = 25.0
-# (points, robust scale in mm of each step, starts kept)
-ROUNDS = ((32, (20.0, 14.0, 10.0), 1200), (64, (10.0, 8.0, 6.0), 400), (128, (6.0, 6.0, 5.0), 300))
 DISTINCT_MM = 12.0
-FOUND = 48
 # What it costs to contradict a hint, as a share of the points that might have fitted.
 SENSOR_PENALTY = 0.1
 LANDMARK_PENALTY = 0.3
 
 
-def search(organ: Organ, capture: Capture) -> Floats:
+def search(organ: Organ, capture: Capture, effort: Effort) -> Floats:
     """The poses that the hints suggest, then distinct rigid fits, best first. Model to patient."""
     samples, middle = organ.samples, capture.outline.mean(axis=0)
     points, normals = capture.outline - middle, samples.normals
     planes = np.column_stack([normals, np.vecdot(normals, samples.points - samples.grid_origin)]).astype(np.float32)
-    rotations, shifts, outwards = _starts(organ, points)
+    rotations, shifts, outwards = _starts(organ, points, effort)
     unseen = np.zeros(len(shifts), bool) if capture.sensor is None else outwards @ (capture.sensor - middle) < 0
     penalties = SENSOR_PENALTY * unseen
     shifts -= samples.grid_origin
@@ -35,7 +44,7 @@ def search(organ: Organ, capture: Capture) -> Floats:
     def to_patient() -> Floats:
         return poses.compose(rotations.mT, middle - ((shifts + samples.grid_origin)[:, None] @ rotations)[:, 0])
 
-    for size, scales, keep in ROUNDS:
+    for size, scales, keep in effort.rounds:
         columns = np.ascontiguousarray(points[:size].T, np.float32)
         costs = settle(rotations, shifts, columns, samples.grid, planes, np.array(scales, np.float32))
         costs += size * penalties
@@ -44,7 +53,7 @@ def search(organ: Organ, capture: Capture) -> Floats:
         best = np.argsort(costs, kind="stable")[:keep]
         rotations, shifts, penalties = rotations[best], shifts[best], penalties[best]
     found = to_patient()
-    found = found[distinct(poses.apply_inverse(found, capture.outline[:8]), DISTINCT_MM, FOUND)]
+    found = found[distinct(poses.apply_inverse(found, capture.outline[:8]), DISTINCT_MM, effort.found)]
     return np.concatenate([capture.hinted_poses(), found])
 
 
@@ -66,18 +75,20 @@ def _landmark_penalties(to_patient: Floats, landmarks: Floats) -> Floats:
     return LANDMARK_PENALTY * np.mean(squared / (squared + 30**2), axis=1)
 
 
-def _starts(organ: Organ, points: Floats) -> tuple[Floats, Floats, Floats]:
+def _starts(organ: Organ, points: Floats, effort: Effort) -> tuple[Floats, Floats, Floats]:
     """Lay a flat, central spot of the capture on each place of the organ, at each spin and either way up.
 
     Return rotations and shifts, capture to model, and the side of the capture that each takes for the outside.
     """
-    central = points[:60][np.argsort(np.linalg.norm(points[:60] - np.median(points, axis=0), axis=1))[:16]]
+    central = points[:60][
+        np.argsort(np.linalg.norm(points[:60] - np.median(points, axis=0), axis=1))[: 12 + effort.anchors]
+    ]
     near = np.linalg.norm(points - central[:, None], axis=2) < ANCHOR_RADIUS_MM
     spots = near @ points / near.sum(axis=1, keepdims=True)
     offsets = (points - spots[:, None]) * near[..., None]
     variances, axes = np.linalg.eigh(offsets.mT @ offsets)
     # Several spots take turns, because any one of them may lie on an instrument.
-    flattest = np.argsort((variances[:, 0] + 1) / (variances[:, 1] + 1))[:ANCHORS]
+    flattest = np.argsort((variances[:, 0] + 1) / (variances[:, 1] + 1))[: effort.anchors]
     spots, normals = spots[flattest], axes[flattest, :, 0]
     # Signs come from the points themselves, so that the starts move with the capture.
     normals *= np.where(np.vecdot(normals, spots) < 0, -1, 1)[:, None]
@@ -89,9 +100,9 @@ def _starts(organ: Organ, points: Floats) -> tuple[Floats, Floats, Floats]:
     twists[:, 2] = np.arange(SPINS) * 2 * np.pi / SPINS
     spins = poses.turned(twists, np.zeros(3))[:, :3, :3]
     spins = np.concatenate([spins, spins * [1, -1, -1]])
-    turn = np.arange(PLACES) % len(spots)
-    place_frames = frames_around(organ.samples.normals[:PLACES].astype(float))
+    turn = np.arange(effort.places) % len(spots)
+    place_frames = frames_around(organ.samples.normals[: effort.places].astype(float))
     rotations = place_frames.mT[:, None] @ spins @ spot_frames[turn, None]
-    shifts = organ.samples.points[:PLACES, None] - (rotations @ spots[turn, None, :, None])[..., 0]
+    shifts = organ.samples.points[: effort.places, None] - (rotations @ spots[turn, None, :, None])[..., 0]
     outwards = normals[turn, None] * spins[:, 2, 2, None]
     return rotations.reshape(-1, 3, 3), shifts.reshape(-1, 3), outwards.reshape(-1, 3)

@@ -1,5 +1,6 @@
 """The map from the model to the patient, defined everywhere, and its inverse."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from scipy.spatial import cKDTree
 
 TOLERANCE_MM = 1e-7
-SEED_RANKS = (1, 2, 5, 15, 50, 150, 500)
 CHUNK = 100_000
 
 
@@ -35,18 +35,27 @@ class Warp:
         """Where lobes close in on each other the air between them folds, so a search starts in the nearest tissue."""
         goals = poses.apply_inverse(self.pose, points)
         found, left = np.empty_like(goals), np.arange(len(goals))
-        for rank in SEED_RANKS:
-            seeds = self._moved_tissue.query(goals[left], [rank])[1][:, 0]
-            starts = self.tissue[seeds] + goals[left] - self._moved_tissue.data[seeds]
-            for _ in range(0 if rank == 1 else 50):  # slow, but it crosses the folds that stop Newton
-                starts -= 0.3 * (self._deform(starts) - goals[left])
-            found[left], converged = self._newton(starts, goals[left])
+        for seeds, tree, rank in self._attempts():
+            nearest = tree.query(goals[left], [rank])[1][:, 0]
+            found[left], converged = self._newton(seeds[nearest] + goals[left] - tree.data[nearest], goals[left])
             if not len(left := left[~converged]):
                 return found
         raise NavlibError(
             f"The deformation folds over at {len(left)} of these points, such as number {left[0]}, so they have no "
             "place in the model. Leave them out, or capture the organ again."
         )
+
+    def _attempts(self) -> Iterator[tuple[Floats, "cKDTree", int]]:
+        """Seeds, a tree of where they have moved to, and which neighbour in it to start from."""
+        from scipy.spatial import cKDTree
+
+        for rank in (1, 3):
+            yield self.tissue, self._moved_tissue, rank
+        half_cells = np.indices([2 * side for side in self.lattice.shape]).reshape(3, -1).T - 0.5
+        everywhere = self.lattice.origin + half_cells * self.lattice.spacing / 2
+        tree = cKDTree(self._deform(everywhere))
+        for rank in range(1, 30):
+            yield everywhere, tree, rank
 
     def _newton(self, found: Floats, goals: Floats) -> tuple[Floats, Mask]:
         """Newton's method, whose step halves wherever it overshoots, and where it converged."""
