@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from navlib.arrays import Floats
 from navlib.registration.capture import Capture
 from navlib.registration.fit import contest, fit_elastic, fit_rigid
 from navlib.registration.organ import Organ
@@ -14,7 +15,7 @@ from navlib.simulation.blas import one_blas_thread
 @one_blas_thread()
 def locate(organ: Organ, capture: Capture, deform: bool = True, persist: bool = False) -> Registration:
     """With `persist`, a result that is not trusted earns a second, wider search."""
-    earlier = np.empty((0, 4, 4))
+    earlier: Floats = np.empty((0, 4, 4))
     for effort in (QUICK, THOROUGH) if persist else (QUICK,):
         starts = np.concatenate([earlier, search(organ, capture, effort)])
         ranking = contest(organ, capture, starts)

@@ -41,6 +41,16 @@ def saved(liver, tmp_path):
     return tmp_path / "patient.organ"
 
 
+def test_version_1_keeps_its_sizes(saved):
+    """Released files have these. Changing one needs a new version and a migration."""
+    with np.load(saved) as stored:
+        assert stored["navlib_organ_version"] == 1
+        assert stored["modes.responses"].shape == (168, 200, 3)
+        assert stored["modes.bending"].shape == (168, 20, 20)
+        assert stored["samples.frames"].shape == (10_000, 3, 3)
+        assert len(stored["samples.nearby"]) == 1_600
+
+
 def test_a_loaded_organ_registers_identically(saved, case, result):
     again = navlib.register(navlib.Organ.load(saved), case.cloud)
     np.testing.assert_array_equal(again.warp(case.targets), result.warp(case.targets))
