@@ -16,9 +16,14 @@ CROPPED_FROM = 8192
 PAPER_VISIBLE = (0.25, 0.75)
 
 
-def partial_cloud(shape: Shape, number: int, count: int, how: Augmentation, rng: np.random.Generator) -> Floats:
-    """A corrupted view of shape `number`, in the shape's own frame, of about `count` points."""
-    cloud = _view(shape, number, count, how, rng)
+def partial_cloud(
+    shape: Shape, number: int, count: int, how: Augmentation, rng: np.random.Generator, sample: Floats | None = None
+) -> Floats:
+    """A corrupted view of shape `number`, in the shape's own frame, of about `count` points.
+
+    A crop is cut from `sample`, as in the papers, if that is a large enough sample of the shape.
+    """
+    cloud = _view(shape, number, count, how, rng, sample)
     cloud = cloud + rng.normal(0, rng.uniform(0, how.noise or 0), cloud.shape)
     strays = rng.permutation(len(cloud))[: int(rng.uniform(0, how.outliers or 0) * len(cloud))]
     reach = 0.2 * np.ptp(cloud, axis=0).max()
@@ -33,11 +38,15 @@ def depth_view(shape: Shape, number: int, view: int, count: int) -> Floats:
     return depth_views(shape.vertices, shape.faces, number * DEPTH_VIEWS + view, 1, count)[0]
 
 
-def _view(shape: Shape, number: int, count: int, how: Augmentation, rng: np.random.Generator) -> Floats:
+def _view(
+    shape: Shape, number: int, count: int, how: Augmentation, rng: np.random.Generator, sample: Floats | None
+) -> Floats:
     visible = rng.uniform(*(how.visible or PAPER_VISIBLE))
     if how.views == "crop":
         kept = round(visible * CROPPED_FROM)
-        return crop(shape.sample(CROPPED_FROM, rng), random_direction(rng), CROPPED_FROM - kept, min(count, kept))
+        if sample is None or len(sample) < CROPPED_FROM:
+            sample = shape.sample(CROPPED_FROM, rng)
+        return crop(sample[:CROPPED_FROM], random_direction(rng), CROPPED_FROM - kept, min(count, kept))
     if how.views == "depth":
         return depth_view(shape, number, int(rng.integers(DEPTH_VIEWS)), count)
     if how.views == "camera":

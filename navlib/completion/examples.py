@@ -46,8 +46,8 @@ class Examples:
             cloud, pose = self.searched.clouds[number], self.searched.poses[number]
         else:
             turn = random_pose(rng, self.augmentation.rotation)[:3, :3]
-            cloud, pose = partial_cloud(shape, number, self.inputs, self.augmentation, rng) @ turn.T, None
-            complete = complete @ turn.T
+            cloud = partial_cloud(shape, number, self.inputs, self.augmentation, rng, complete) @ turn.T
+            complete, pose = complete @ turn.T, None
         points = resample(cloud, self.inputs)
         placement = paper_placement(complete) if self.frame == "paper" else place(self.frame, points, self.scale, pose)
         return placement.into(points), placement.into(complete), placement.scale

@@ -10,7 +10,7 @@ def save_curves(history: list[dict[str, float]], path: FilePath) -> None:
     titles = {"training_loss": "training loss", "validation_chamfer_mm": "validation Chamfer L1, mm"}
     for axes, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         axes.plot([row["samples"] for row in history], [row[column] for row in history], marker=".")
-        axes.set(xlabel="samples", title=title, yscale="log")
-        axes.grid(which="both", alpha=0.3)
+        axes.set(xlabel="samples", title=title)
+        axes.grid(alpha=0.3)
     with atomic_path(path) as temporary:
         figure.savefig(temporary, dpi=110)

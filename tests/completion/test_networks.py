@@ -19,7 +19,7 @@ PUBLISHED = [
     ("msn", 16384, 57_788_946 - 800_000),
     ("sparenet", 16384, 82_562_191),
 ]
-STEPS = {"foldingnet": 900, "pcn": 500, "grnet": 350}  # the others need fewer
+STEPS = {"foldingnet": 500, "pcn": 500, "grnet": 350}  # the others need fewer
 
 
 def parameter_count(*arguments, network, **switches):

@@ -22,7 +22,18 @@ def liver_weights(simulations, tmp_path_factory):
     out = tmp_path_factory.mktemp("patient") / "liver.safetensors"
     absent = "dict.fromkeys(['pyvista', 'vtk', 'vtkmodules', 'igl', 'open3d', 'SimpleITK'])"
     script = f"import sys; sys.modules.update({absent}); from navlib.cli import main; main()"
-    words = ["train", simulations.folder, "--network", "adapointr", "--samples", "640", "--searches", "8", "--out", out]
+    words = [
+        "train",
+        simulations.folder,
+        "--network",
+        "adapointr",
+        "--samples",
+        "480",
+        "--searches",
+        "48",
+        "--out",
+        out,
+    ]
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return out

@@ -6,7 +6,7 @@ from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.base import Network, Prediction
 from navlib.completion.networks.encoders import StackedPointNet
-from navlib.completion.networks.layers import MLP, flat_grid
+from navlib.completion.networks.layers import MLP, favour_coordinates, flat_grid
 
 
 class FoldingNet(Network):
@@ -22,6 +22,9 @@ class FoldingNet(Network):
         self.encoder = StackedPointNet(code)
         self.first_fold = MLP(2 + code, hidden, hidden, 3)
         self.second_fold = MLP(3 + code, hidden, hidden, 3)
+        if size == "small":
+            favour_coordinates(self.first_fold.first, 2)
+            favour_coordinates(self.second_fold.first, 3)
 
     def forward(self, partial: Tensor) -> Prediction:
         code = self.encoder(partial)

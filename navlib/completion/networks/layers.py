@@ -92,6 +92,13 @@ def start_small(layer: nn.Module) -> None:
             parameter.mul_(0.05)
 
 
+def favour_coordinates(layer: nn.Module, count: int) -> None:
+    """Start a layer's first `count` inputs stronger than all the rest: a wide code would drown them for long."""
+    weight = layer.get_parameter("weight")
+    with torch.no_grad():
+        weight[..., :count] *= (weight.shape[-1] / count) ** 0.5 * 4
+
+
 def dense_code(before: int, after: int) -> nn.Module:
     """The last layer of an encoder, on one vector for each cloud."""
     return nn.Sequential(nn.Linear(before, after), BatchNorm(after), relu())

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from navlib.completion.networks.layers import add_smallest_first, flat_grid, relu, squeezed
+from navlib.completion.networks.layers import add_smallest_first, favour_coordinates, flat_grid, relu, squeezed
 
 
 class PatchLinear(nn.Module):
@@ -59,6 +59,7 @@ class AtlasDecoder(nn.Module):
         self.patches = patches
         self.register_buffer("grid", flat_grid(outputs // patches, 0, 1).T[None, :, None], persistent=False)
         self.first = PatchLinear(patches, 2 + code, widths[0])
+        favour_coordinates(self.first, 2)  # the paper's recipe draws all weights again
         self.rest = nn.Sequential()
         for before, after in pairwise((*widths, 3)):
             self.rest.extend([PatchNorm(patches, before), relu(), PatchLinear(patches, before, after)])
