@@ -15,7 +15,7 @@ import numpy as np
 import pyvista as pv
 
 import navlib
-from navlib import view
+from navlib import poses, view
 from navlib.arrays import Floats
 from navlib.cli.prepare import load_or_prepare
 from navlib.cli.status import BAD_INPUT, UNTRUSTED
@@ -64,11 +64,7 @@ def operate(organ: navlib.Organ, seed: int) -> tuple[Floats, Truth]:
     deformation = Simulator(organ.solid).deform(rng, Recipe(("instruments",), size=(6.0, 8.0), front=ANTERIOR))
     seen = capture(deformation.warp(organ.solid.vertices), organ.solid.faces, Sensor(visible=0.3), rng, ANTERIOR)
     print(f"Deformed it with instruments, and captured {seen.visible:.0%} of its surface in a random pose.")
-    return seen.cloud, lambda points: transform(seen.pose, deformation.warp(points))
-
-
-def transform(matrix: Floats, points: Floats) -> Floats:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
+    return seen.cloud, lambda points: poses.apply(seen.pose, deformation.warp(points))
 
 
 def score(organ: navlib.Organ, result: navlib.Registration, truth: Truth) -> tuple[str, str]:
@@ -78,7 +74,7 @@ def score(organ: navlib.Organ, result: navlib.Registration, truth: Truth) -> tup
     targets = candidates[organ.contains(candidates)][:TARGETS]
     before, rigid, after = (
         np.linalg.norm(estimate - truth(targets), axis=1)
-        for estimate in (targets, transform(result.rigid, targets), result.warp(targets))
+        for estimate in (targets, poses.apply(result.rigid, targets), result.warp(targets))
     )
     print(f"\nTarget error at {len(targets)} inner points, mm    mean   worst")
     for name, errors in (

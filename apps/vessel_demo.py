@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import navlib
-from navlib import completion, evaluation, view
+from navlib import completion, evaluation, poses, view
 from navlib.cli.status import BAD_INPUT
 from navlib.completion.datasets import GENERATED_COUNT
 from navlib.simulation.protocols import depth_views
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     model = completion.load(arguments.weights)
     rng = np.random.default_rng(GENERATED_COUNT + arguments.seed)  # the lower seeds made the training data
     vessel, pose = vessel_segment(rng, aneurysm=True), random_pose(rng, shift=50.0)
-    vertices = vessel.vertices @ pose[:3, :3].T + pose[:3, 3]
+    vertices = poses.apply(pose, vessel.vertices)
     (cloud,) = depth_views(vertices, vessel.faces, rng, views=1)
     truth, second = (sample_surface(vertices, vessel.faces, TRUE_POINTS, rng)[0] for _ in range(2))
 

@@ -7,8 +7,8 @@ import pyvista as pv
 from scipy import ndimage
 
 import navlib
+from navlib import poses
 from navlib.io import read_model
-from navlib.registration import poses
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sampling import sample_inside
 from navlib.simulation.sensors import Noise, Sensor, capture

@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 import navlib
 from benchmarks.cases import Case, simulated_cases, true_solids
-from navlib.registration import poses
+from navlib import poses
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sensors import Sensor, capture
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from navlib import poses
 from navlib.arrays import Floats
 from navlib.completion.augmentation import partial_cloud
 from navlib.completion.examples import Examples, Searched
@@ -14,7 +15,6 @@ from navlib.completion.template import Template
 from navlib.errors import NavlibError
 from navlib.io.files import atomic_path, reading
 from navlib.ops.threads import thread_map
-from navlib.registration import poses
 from navlib.registration.organ import Organ
 from navlib.simulation.sampling import random_pose
 

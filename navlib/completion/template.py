@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from navlib import poses
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
-from navlib.registration import poses
 from navlib.registration.capture import Capture, check_usable, thin
 from navlib.registration.inputs import checked_pose
 from navlib.registration.locating import locate

@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from navlib import ops
+from navlib import ops, poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.registration import poses
 from navlib.registration.inputs import MAX_MM
 
 MIN_POINTS = 30

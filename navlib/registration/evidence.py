@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats, Indices
-from navlib.registration import matching, poses
+from navlib.registration import matching
 from navlib.registration.capture import Capture
 from navlib.registration.hints import Hints, weigh_hints
 from navlib.registration.hypotheses import Hypotheses

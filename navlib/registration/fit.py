@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats, Mask
-from navlib.registration import poses
 from navlib.registration.capture import Capture
 from navlib.registration.evidence import Detail, Evidence, weigh
 from navlib.registration.hypotheses import Hypotheses

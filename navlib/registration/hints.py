@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats
-from navlib.registration import poses
 from navlib.registration.capture import Capture
 from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ

@@ -4,8 +4,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats, Indices
-from navlib.registration import poses
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from navlib import poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.registration import poses
 
 MAX_LANDMARKS = 1_000
 MAX_MM = 1e7

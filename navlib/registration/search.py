@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats, Indices
-from navlib.registration import poses
 from navlib.registration.capture import Capture
 from navlib.registration.organ import Organ
 from navlib.registration.samples import frames_around

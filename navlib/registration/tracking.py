@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from navlib import io
+from navlib import io, poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
-from navlib.registration import poses
 from navlib.registration.capture import MIN_POINTS, Capture, check_usable, thin
 from navlib.registration.fit import FULL, Fit, Ranking, fit_elastic, seen_regions
 from navlib.registration.following import Anchor, challenge, follow

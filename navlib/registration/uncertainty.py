@@ -6,8 +6,8 @@ from typing import TypedDict
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats
-from navlib.registration import poses
 from navlib.registration.evidence import LEAST_MISFIT_MM
 from navlib.registration.fit import FULL, Fit, Ranking, seen_regions
 from navlib.registration.hypotheses import Hypotheses

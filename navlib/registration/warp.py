@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
-from navlib.registration import poses
 from navlib.simulation.lattice import Lattice
 
 if TYPE_CHECKING:

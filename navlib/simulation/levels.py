@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from navlib import poses
 from navlib.arrays import Floats
 from navlib.simulation.elasticity import Body
 from navlib.simulation.lattice import CORNERS, Lattice, shape_functions
@@ -20,12 +21,8 @@ class Level:
         """The tissue's mean displacement after the least-squares rigid fit, and that fit as a 4x4."""
         shares, corner_shares, before = self._tissue
         after = before + (corner_shares @ displacements.take(self.lattice.cells, axis=0))[:, 0]
-        start, end = shares @ before, shares @ after
-        left, _, right = np.linalg.svd((after - end).T * shares @ (before - start))
-        rigid = np.eye(4)
-        rigid[:3, :3] = left * [1, 1, np.sign(np.linalg.det(left @ right))] @ right
-        rigid[:3, 3] = end - rigid[:3, :3] @ start
-        return float(shares @ np.linalg.norm(before @ rigid[:3, :3].T + rigid[:3, 3] - after, axis=1)), rigid
+        rigid = poses.best_fit(before, after, shares)
+        return float(shares @ np.linalg.norm(poses.apply(rigid, before) - after, axis=1)), rigid
 
     @cached_property
     def _tissue(self) -> tuple[Floats, Floats, Floats]:

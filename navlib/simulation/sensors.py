@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from navlib import poses
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
 from navlib.simulation.blas import one_blas_thread
@@ -112,7 +113,7 @@ def capture(
     sources = np.repeat([SURFACE, INSTRUMENT, STRAY], [count, on_tool, strays])
     order = np.arange(len(cloud)) if sensor.stylus else rng.permutation(len(cloud))
     pose = random_pose(rng, sensor.pose, shift=2 * scene.radius)
-    placed = np.vstack([cloud[order], scene.eye]) @ pose[:3, :3].T + pose[:3, 3]
+    placed = poses.apply(pose, np.vstack([cloud[order], scene.eye]))
     seen = np.zeros(len(faces), bool)
     seen[scene.seen] = True
     return Capture(placed[:-1], placed[-1], pose, sources[order], seen, float(scene.shares[seen].sum()))

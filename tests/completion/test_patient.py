@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from navlib import NavlibError, completion, evaluation
+from navlib import NavlibError, completion, evaluation, poses
 from navlib.completion.datasets import open_shapes
 from navlib.completion.examples import Examples
 from navlib.completion.searches import search_examples
-from navlib.registration import poses
 from navlib.simulation.sampling import random_pose, sample_surface, unit
 from navlib.simulation.sensors import Sensor, capture
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import navlib
-from navlib.registration import poses
+from navlib import poses
 from navlib.simulation.sampling import sample_inside
 from navlib.simulation.sensors import Sensor, capture
 from navlib.simulation.simulator import Recipe, Simulator

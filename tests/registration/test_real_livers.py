@@ -3,7 +3,7 @@ import pytest
 import pyvista as pv
 
 import navlib
-from navlib.registration import poses
+from navlib import poses
 from navlib.simulation.sensors import Sensor, capture
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import navlib
-from navlib.registration import poses
+from navlib import poses
 from navlib.simulation.sampling import random_pose
 from navlib.simulation.sensors import Sensor, capture
 

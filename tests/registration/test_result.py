@@ -5,7 +5,7 @@ import pytest
 import pyvista as pv
 
 import navlib
-from navlib.registration import poses
+from navlib import poses
 from navlib.registration.warp import Warp
 from navlib.simulation.sampling import sample_inside
 

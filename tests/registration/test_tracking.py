@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import navlib
-from navlib.registration import poses
+from navlib import poses
 from navlib.simulation.sampling import random_pose, sample_surface
 
 

@@ -39,9 +39,10 @@ def twist_jacobians(arms: Floats) -> Floats:
     return np.concatenate([-cross_matrices(arms), np.broadcast_to(np.eye(3), (*arms.shape, 3))], axis=-1)
 
 
-def best_fit(source: Floats, target: Floats) -> Floats:
-    """The rigid motion that takes paired points closest to their partners (Kabsch)."""
-    source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)
-    left, _, right = np.linalg.svd((target - target_centre).T @ (source - source_centre))
+def best_fit(source: Floats, target: Floats, shares: Floats | None = None) -> Floats:
+    """The rigid motion that takes paired points closest to their partners (Kabsch). Their shares sum to 1."""
+    shares = np.full(len(source), 1 / len(source)) if shares is None else shares
+    source_centre, target_centre = shares @ source, shares @ target
+    left, _, right = np.linalg.svd((target - target_centre).T * shares @ (source - source_centre))
     rotation = left * [1, 1, np.linalg.det(left @ right)] @ right
     return compose(rotation, target_centre - rotation @ source_centre)
