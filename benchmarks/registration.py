@@ -97,7 +97,7 @@ def other_times(folder):
     organ, seconds = timed(navlib.prepare, liver_phantom().liver)
     print(f"prepare: {seconds:.1f} s")
     organ.save(folder / "liver.organ")
-    for count in (4_000, 300_000, 3_000_000):
+    for count in (4_000, 300_000, 2_000_000):
         cloud = capture(organ.solid.vertices, organ.solid.faces, Sensor(0.35, count), 0).cloud
         np.save(folder / "capture.npy", cloud)
         files = [folder / "liver.organ", folder / "capture.npy"]

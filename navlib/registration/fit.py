@@ -1,11 +1,14 @@
 """Gauss-Newton on pose and deformation together: a contest of many rough fits, then one in full."""
 
+import operator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from navlib import poses
 from navlib.arrays import Floats, Mask
+from navlib.ops.threads import thread_map
 from navlib.registration.capture import Capture
 from navlib.registration.evidence import Detail, Evidence, weigh
 from navlib.registration.hypotheses import Hypotheses
@@ -25,8 +28,9 @@ class Round:
 
 
 CONTEST = (
-    Round(Detail(500, 18, 160, 2.0), (10.0, 8.0, 7.0, 6.0, 5.0, 4.0), 150, 6),
-    Round(Detail(1200, 60, 600, 2.0), (6.0, 5.0, 4.0, 4.0, 3.0, 3.0), 400, 6),
+    Round(Detail(500, 18, 128, 2.0), (10.0, 8.0, 7.0), 150, 16),
+    Round(Detail(500, 18, 160, 2.0), (6.0, 5.0, 4.0), 150, 5),
+    Round(Detail(1200, 60, 600, 2.0), (6.0, 5.0, 4.0, 3.0, 3.0), 400, 5),
 )
 FULL = Detail(REGION_COUNT, MODE_COUNT, None, 3.0)
 FULL_STEPS = 9
@@ -67,35 +71,42 @@ def contest(organ: Organ, capture: Capture, starts: Floats) -> Ranking:
     hypotheses = Hypotheses.undeformed(starts)
     worth = min(capture.area / AMPLE_AREA_MM2, 1.0)
     for round_ in CONTEST:
-        count = round_.detail.modes
-        precision = 1 / (TYPICAL_MM**2 * organ.modes.total_variances[:count])
-        hypotheses = hypotheses.with_modes(count)
-        for reach in round_.reaches:
-            evidence = weigh(organ, capture, hypotheses, round_.detail, reach)
-            responses = organ.modes.straighten(hypotheses.weights)[0]
-            information, gradient = with_prior(organ.modes, hypotheses, evidence, np.diag(precision))
-            hypotheses = advance(organ, hypotheses, evidence, np.linalg.solve(information, gradient[..., None])[..., 0])
-        misfits = evidence.mismatch(evidence.spread.min())
-        costs = worth * round_.independent_points * misfits + responses**2 @ precision / 2 + evidence.hints.costs
+        hypotheses, evidence, prior_costs = _fit_roughly(organ, capture, round_, hypotheses)
+        costs = worth * round_.independent_points * evidence.mismatch(evidence.spread.min()) + prior_costs
         order = np.argsort(costs, kind="stable")
         order = order[distinct(hypotheses[order].place(organ.probes, organ.probe_modes), SAME_MM, round_.survivors)]
         hypotheses, costs = hypotheses[order], costs[order]
     return Ranking(hypotheses, costs)
 
 
+def _fit_roughly(
+    organ: Organ, capture: Capture, round_: Round, hypotheses: Hypotheses
+) -> tuple[Hypotheses, Evidence, Floats]:
+    """The fits, what their last step saw, and what the prior and the hints charge for each."""
+    precision = 1 / (TYPICAL_MM**2 * organ.modes.total_variances[: round_.detail.modes])
+    fitted = hypotheses.with_modes(round_.detail.modes)
+    for reach in round_.reaches:
+        hypotheses, evidence = fitted, weigh(organ, capture, fitted, round_.detail, reach)
+        information, gradient = with_prior(organ.modes, hypotheses, evidence, np.diag(precision))
+        fitted = advance(organ, hypotheses, evidence, np.linalg.solve(information, gradient[..., None])[..., 0])
+    responses, _ = organ.modes.straighten(hypotheses.weights)
+    return fitted, evidence, responses**2 @ precision / 2 + evidence.hints.costs
+
+
 def fit_elastic(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Fit:
     """Fit every mode, learning on the way where the organ is pushed and how hard."""
     hypothesis = hypothesis.with_modes(FULL.modes)
-    for count in range(FULL_STEPS):
-        evidence = weigh(organ, capture, hypothesis, FULL, FULL_REACH_MM)
-        if not count:
-            prior = LoadPrior.for_view(organ, seen_regions(evidence))
+    look = partial(weigh, organ, capture, detail=FULL, reach=FULL_REACH_MM)
+    evidence = look(hypothesis)
+    prior = LoadPrior.for_view(organ, seen_regions(evidence))
+    for remaining in reversed(range(FULL_STEPS)):
         information, gradient = with_prior(organ.modes, hypothesis, evidence, prior.precision)
         covariance = invert(information[0])
         step = gradient @ covariance
-        if count < FULL_STEPS - 1:
-            prior = learn_loads(prior, hypothesis, step, covariance)
+        learn = partial(learn_loads, prior, hypothesis, step, covariance)
         hypothesis = advance(organ, hypothesis, evidence, step)
+        if remaining:
+            prior, evidence = thread_map(operator.call, [learn, partial(look, hypothesis)])
     return Fit(hypothesis, evidence, prior, information[0])
 
 

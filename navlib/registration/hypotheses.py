@@ -36,5 +36,6 @@ class Hypotheses:
 
     def place(self, points: Floats, modes: Floats) -> Floats:
         """(n, points, 3) where each hypothesis puts model points, given the modes at them."""
-        moves = np.tensordot(self.weights.astype(np.float32), modes[..., : self.weights.shape[1]], (1, 2))
-        return poses.apply(self.poses, points + moves)
+        count = self.weights.shape[1]
+        moves = self.weights.astype(np.float32) @ modes.reshape(points.size, modes.shape[-1])[:, :count].T
+        return poses.apply(self.poses, points + moves.reshape(len(self), *points.shape))

@@ -8,20 +8,21 @@ from navlib.registration.fit import contest, fit_elastic, fit_rigid
 from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 from navlib.registration.search import QUICK, THOROUGH, search
+from navlib.registration.trust import pose_in_doubt
 from navlib.registration.uncertainty import Uncertainty
 from navlib.simulation.blas import one_blas_thread
 
 
 @one_blas_thread()
 def locate(organ: Organ, capture: Capture, deform: bool = True, persist: bool = False) -> Registration:
-    """With `persist`, a result that is not trusted earns a second, wider search."""
+    """With `persist`, an untrusted result whose pose is in doubt earns a second, wider search."""
     earlier: Floats = np.empty((0, 4, 4))
     for effort in (QUICK, THOROUGH) if persist else (QUICK,):
         starts = np.concatenate([earlier, search(organ, capture, effort)])
         ranking = contest(organ, capture, starts)
         fit = fit_elastic(organ, capture, ranking.best)
         result = Registration.judged(Uncertainty(organ, fit, ranking, fit.hypothesis), capture.landmarks)
-        if result.trusted:
+        if result.trusted or not pose_in_doubt(result.diagnostics):
             break
         earlier = ranking.hypotheses.poses
     if deform:

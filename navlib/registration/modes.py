@@ -54,7 +54,7 @@ class Modes:
         """The linear response z behind each row of weights q, and the first k columns of I - dz/dq."""
         count = weights.shape[1]
         k = min(count, self.bending.shape[1])
-        half = np.tensordot(weights[:, :k], self.bending[:count, :k, :k], (1, 2))
+        half = (weights[:, :k] @ self.bending[:count, :k, :k].reshape(count * k, k).T).reshape(len(weights), count, k)
         return weights - (half @ weights[:, :k, None])[..., 0], 2 * half
 
 

@@ -64,7 +64,9 @@ class LoadPrior:
         variances = (squared_loads / size2 + LOAD_FREEDOM * _expected(self.hidden)) / (
             determined.clip(0) + LOAD_FREEDOM
         )
-        return replace(self, variances=variances, size=float(np.sqrt(size2)))
+        updated = replace(self, variances=variances, size=float(np.sqrt(size2)))
+        _ = updated.precision  # now, while the other core matches points
+        return updated
 
     @cached_property
     def _responses(self) -> Floats:

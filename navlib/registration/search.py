@@ -6,6 +6,7 @@ import numpy as np
 
 from navlib import poses
 from navlib.arrays import Floats, Indices
+from navlib.ops.threads import split_range
 from navlib.registration.capture import Capture
 from navlib.registration.organ import Organ
 from navlib.registration.samples import frames_around
@@ -46,7 +47,9 @@ def search(organ: Organ, capture: Capture, effort: Effort) -> Floats:
 
     for size, scales, keep in effort.rounds:
         columns = np.ascontiguousarray(points[:size].T, np.float32)
-        costs = settle(rotations, shifts, columns, samples.grid, planes, np.array(scales, np.float32))
+        costs = np.empty(len(shifts), np.float32)
+        problem = columns, samples.grid, planes, np.array(scales, np.float32)
+        split_range(settle, len(costs), rotations, shifts, costs, *problem, grain=150)
         costs += size * penalties
         if len(capture.landmarks):
             costs += size * _landmark_penalties(to_patient(), capture.landmarks[:8])
@@ -102,7 +105,7 @@ def _starts(organ: Organ, points: Floats, effort: Effort) -> tuple[Floats, Float
     spins = np.concatenate([spins, spins * [1, -1, -1]])
     turn = np.arange(effort.places) % len(spots)
     place_frames = frames_around(organ.samples.normals[: effort.places].astype(float))
-    rotations = place_frames.mT[:, None] @ spins @ spot_frames[turn, None]
+    rotations = place_frames.mT[:, None] @ (spins @ spot_frames[:, None])[turn]
     shifts = organ.samples.points[: effort.places, None] - (rotations @ spots[turn, None, :, None])[..., 0]
     outwards = normals[turn, None] * spins[:, 2, 2, None]
     return rotations.reshape(-1, 3, 3), shifts.reshape(-1, 3), outwards.reshape(-1, 3)

@@ -8,17 +8,26 @@ from navlib.registration.samples import GRID_MM
 
 
 @kernel
-def settle(rotations: Floats, shifts: Floats, points: Floats, grid: Indices, planes: Floats, scales: Floats) -> Floats:
-    """Take robust point-to-plane steps from each start, in place, and return the costs at which they end."""
+def settle(
+    first: int,
+    stop: int,
+    rotations: Floats,
+    shifts: Floats,
+    costs: Floats,
+    points: Floats,
+    grid: Indices,
+    planes: Floats,
+    scales: Floats,
+) -> None:
+    """Take robust point-to-plane steps from each start, in place, and record the cost at which it ends."""
     size = points.shape[1]
-    costs = np.empty(len(rotations), np.float32)
     rows = np.empty((7, size), np.float32)  # the Jacobian's six columns, then the residual
     weights = np.empty(size, np.float32)
     voxels = np.empty(size, np.uint32)
     moved = np.empty((3, size), np.float32)
     system = np.empty((6, 7))
     one, per_mm, nearest = np.float32(1), np.float32(1 / GRID_MM), grid.ravel()
-    for h in range(len(rotations)):
+    for h in range(first, stop):
         rotation, shift = rotations[h], shifts[h]
         for step in range(len(scales) + 1):
             sx, sy, sz = np.float32(shift[0]), np.float32(shift[1]), np.float32(shift[2])
@@ -58,7 +67,6 @@ def settle(rotations: Floats, shifts: Floats, points: Floats, grid: Indices, pla
             _turn(rotation, system[0, 6], system[1, 6], system[2, 6])
             for axis in range(3):
                 shift[axis] += system[3 + axis, 6]
-    return costs
 
 
 @kernel

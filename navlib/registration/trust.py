@@ -11,6 +11,7 @@ from navlib.registration.organ import ZONE_COUNT, Organ
 from navlib.registration.uncertainty import Uncertainty
 
 MAX_MISFIT_MM = 0.75
+LOOSE_MM = 0.5
 MAX_NOISE_MM = 6.0
 MIN_INLIERS = 0.5
 MIN_SEEN = 0.22  # of the organ's zones: about a sixth of its area, since zones at the rim count whole
@@ -79,6 +80,12 @@ def misfit_reason(figures: Diagnostics) -> str:
             f"{_CHECK_MODEL}, release any retraction, and capture again."
         )
     return ""
+
+
+def pose_in_doubt(figures: Diagnostics) -> bool:
+    """Whether a better pose may have been missed: this one fits loosely, or another nearly as well."""
+    contested = figures.lead is not None and figures.lead < 2 * MIN_LEAD
+    return contested or figures.broad_misfit > LOOSE_MM or bool(misfit_reason(figures))
 
 
 def distrust(figures: Diagnostics, landmarks: Floats, residuals: Floats, anchored: bool = False) -> str:
