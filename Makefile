@@ -29,11 +29,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.main: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e .
+	$(BIN)/pip install --quiet -e .
 	touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e ".[$*]"
+	$(BIN)/pip install --quiet -e ".[$*]"
 	touch $@
 
 # On Debian and Ubuntu, install packages ($2) unless a library ($1) is there.

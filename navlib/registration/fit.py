@@ -1,8 +1,9 @@
 """Gauss-Newton on pose and deformation together: a contest of many rough fits, then one in full."""
 
-import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,8 @@ def fit_elastic(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Fit:
         learn = partial(learn_loads, prior, hypothesis, step, covariance)
         hypothesis = advance(organ, hypothesis, evidence, step)
         if remaining:
-            prior, evidence = thread_map(operator.call, [learn, partial(look, hypothesis)])
+            jobs: list[Callable[[], Any]] = [learn, partial(look, hypothesis)]
+            prior, evidence = thread_map(lambda job: job(), jobs)
     return Fit(hypothesis, evidence, prior, information[0])
 
 
