@@ -34,16 +34,17 @@ LANDMARK_PENALTY = 0.3
 
 def search(organ: Organ, capture: Capture, effort: Effort) -> Floats:
     """The poses that the hints suggest, then distinct rigid fits, best first. Model to patient."""
-    samples, middle = organ.samples, capture.outline.mean(axis=0)
-    points, normals = capture.outline - middle, samples.normals
+    samples, normals, own_frame = organ.samples, organ.samples.normals, _own_frame(capture.outline)
+    points = poses.apply_inverse(own_frame, capture.outline)
     planes = np.column_stack([normals, np.vecdot(normals, samples.points - samples.grid_origin)]).astype(np.float32)
     rotations, shifts, outwards = _starts(organ, points, effort)
-    unseen = np.zeros(len(shifts), bool) if capture.sensor is None else outwards @ (capture.sensor - middle) < 0
-    penalties = SENSOR_PENALTY * unseen
+    penalties = np.zeros(len(shifts))
+    if capture.sensor is not None:
+        penalties[outwards @ poses.apply_inverse(own_frame, capture.sensor[None])[0] < 0] = SENSOR_PENALTY
     shifts -= samples.grid_origin
 
     def to_patient() -> Floats:
-        return poses.compose(rotations.mT, middle - ((shifts + samples.grid_origin)[:, None] @ rotations)[:, 0])
+        return own_frame @ poses.compose(rotations.mT, -((shifts + samples.grid_origin)[:, None] @ rotations)[:, 0])
 
     for size, scales, keep in effort.rounds:
         columns = np.ascontiguousarray(points[:size].T, np.float32)
@@ -73,6 +74,12 @@ def distinct(placements: Floats, apart: float, count: int) -> Indices:
     return np.array(chosen)
 
 
+def _own_frame(points: Floats) -> Floats:
+    """Axes that move with the points. Working in them, even the search's rounding is the same in every pose."""
+    rotation = poses.best_fit(np.eye(3), np.resize(points, (3, 3)))[:3, :3]
+    return poses.compose(rotation, points.mean(axis=0))
+
+
 def _landmark_penalties(to_patient: Floats, landmarks: Floats) -> Floats:
     squared = np.sum((poses.apply(to_patient, landmarks[:, 0]) - landmarks[:, 1]) ** 2, axis=2)
     return LANDMARK_PENALTY * np.mean(squared / (squared + 30**2), axis=1)
@@ -93,10 +100,7 @@ def _starts(organ: Organ, points: Floats, effort: Effort) -> tuple[Floats, Float
     # Several spots take turns, because any one of them may lie on an instrument.
     flattest = np.argsort((variances[:, 0] + 1) / (variances[:, 1] + 1))[: effort.anchors]
     spots, normals = spots[flattest], axes[flattest, :, 0]
-    # Signs come from the points themselves, so that the starts move with the capture.
-    normals *= np.where(np.vecdot(normals, spots) < 0, -1, 1)[:, None]
     across = axes[flattest, :, 2]
-    across *= np.where(np.vecdot(across, points[1] - spots) < 0, -1, 1)[:, None]
     spot_frames = np.stack([across, np.cross(normals, across), normals], axis=1)
 
     twists = np.zeros((SPINS, 6))

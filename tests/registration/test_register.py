@@ -41,7 +41,7 @@ def test_an_undeformed_patch_moves_nothing(liver, case, visible):
     assert result.surface.volume == pytest.approx(liver.solid.volume, rel=0.005)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_result_moves_with_the_capture_whatever_the_order_of_its_points(liver, case, result, seed):
     motion = random_pose(seed, shift=1000)
     cloud = np.random.default_rng(seed).permutation(poses.apply(motion, case.cloud))

@@ -41,7 +41,7 @@ def test_a_small_view_does_not_drift_and_nothing_piles_up(liver, stream):
     errors = [error(tracker.update(cloud)) for cloud, error in stream(np.zeros(300), visible=0.03)]
     assert max(errors) < 1
     gc.collect()
-    assert sum(isinstance(thing, navlib.Registration) and thing.organ is liver for thing in gc.get_objects()) < 20
+    assert sum(type(thing) is navlib.Registration and thing.organ is liver for thing in gc.get_objects()) < 20
 
 
 def test_empty_and_occluded_frames_are_marked_and_forgotten(liver, stream):
