@@ -1,7 +1,11 @@
 import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from navlib.cli import main
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +23,18 @@ def liver():
     from navlib.simulation.phantom import liver_phantom
 
     return navlib.prepare(liver_phantom().liver)
+
+
+@pytest.fixture
+def run(monkeypatch, capfd, tmp_path):
+    """Run the command in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*words):
+        monkeypatch.setattr(sys, "argv", ["navlib", *map(str, words)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        out, err = capfd.readouterr()
+        return SimpleNamespace(status=end.value.code, out=out, err=err)
+
+    return command

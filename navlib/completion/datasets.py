@@ -15,7 +15,7 @@ from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath, damaged, input_file, reading, suffix_of
 from navlib.io.meshes import MESH_SUFFIXES, read_mesh, triangles
 from navlib.simulation.dataset import HEADER, Dataset
-from navlib.simulation.sampling import area_vectors
+from navlib.simulation.solid import area_vectors
 
 GENERATED = "generated-vessels"
 GENERATED_COUNT = 600

@@ -16,8 +16,8 @@ from navlib.registration.locating import locate
 from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 from navlib.simulation.blas import one_blas_thread
-from navlib.simulation.sampling import area_vectors, sample_surface
-from navlib.simulation.solid import MARGIN_VOXELS, MIN_VOXELS_ACROSS, VOXEL_MM, Solid
+from navlib.simulation.sampling import sample_surface
+from navlib.simulation.solid import Solid, area_vectors, voxel_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +29,11 @@ class Template:
         """From the surface of a simulated data set. It is closed already, so no libigl is needed to repair it."""
         from scipy import ndimage
 
-        vertices, extent = np.asarray(vertices, float), np.ptp(vertices, axis=0)
-        spacing = min(VOXEL_MM, float(extent.max()) / MIN_VOXELS_ACROSS)
-        origin = vertices.min(axis=0) - MARGIN_VOXELS * spacing
+        vertices = np.asarray(vertices, float)
+        origin, spacing, shape = voxel_grid(vertices)
         area = np.linalg.norm(area_vectors(vertices, faces), axis=1).sum()
         points = sample_surface(vertices, faces, int(50 * area / spacing**2), seed=0)[0]
-        skin = np.zeros(np.ceil(extent / spacing).astype(int) + 2 * MARGIN_VOXELS + 1, bool)
+        skin = np.zeros(shape, bool)
         skin[tuple(np.rint((points - origin) / spacing).astype(int).T)] = True
         occupancy = (ndimage.binary_fill_holes(skin) - 0.5 * skin).astype(np.float32)
         with one_blas_thread():

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
+from navlib import poses
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
 from navlib.simulation.sampling import unit
@@ -54,7 +55,7 @@ class Camera:
 
     def project(self, points: Floats) -> Floats:
         """Each point's column, row and depth. Pixel centres are whole numbers."""
-        image = (points - self.position) @ self.camera_to_world[:3, :3]
+        image = poses.apply_inverse(self.camera_to_world, points)
         zoom = self.focal_length / np.maximum(image[:, 2], 1e-9)
         image[:, 0] = image[:, 0] * zoom + (self.width - 1) / 2
         image[:, 1] = image[:, 1] * zoom + (self.height - 1) / 2
@@ -72,7 +73,7 @@ class Camera:
         rows, columns = np.nonzero(np.isfinite(depths))
         rays = [columns - (self.width - 1) / 2, rows - (self.height - 1) / 2, np.full(len(rows), self.focal_length)]
         points = np.column_stack(rays) * (depths[rows, columns] / self.focal_length)[:, None]
-        return points @ self.camera_to_world[:3, :3].T + self.position
+        return poses.apply(self.camera_to_world, points)
 
     def sees(self, points: Floats, depths: Floats) -> Mask:
         """Which points are in the picture and not behind what a depth image shows, give or take three pixels' width."""

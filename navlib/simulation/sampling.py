@@ -4,7 +4,7 @@ import numpy as np
 
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
-from navlib.simulation.solid import Solid
+from navlib.simulation.solid import Solid, area_vectors
 
 Seed = int | np.random.Generator | None
 POSES = ("none", "z", "so3")
@@ -64,12 +64,6 @@ def checked_mesh(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     if (vertices == vertices[0]).all():
         raise NavlibError("The mesh has no area: give the triangles of a surface.")
     return vertices, faces
-
-
-def area_vectors(vertices: Floats, faces: Indices) -> Floats:
-    """Each triangle's normal times its area."""
-    a, b, c = vertices.take(faces.T, axis=0)
-    return np.cross(b - a, c - a) / 2
 
 
 def points_on_faces(rng: np.random.Generator, vertices: Floats, faces: Indices) -> Floats:

@@ -13,7 +13,6 @@ from navlib.simulation.camera import Camera
 from navlib.simulation.sampling import (
     Seed,
     across,
-    area_vectors,
     checked_mesh,
     points_on_faces,
     random_direction,
@@ -22,6 +21,7 @@ from navlib.simulation.sampling import (
     tilted,
     unit,
 )
+from navlib.simulation.solid import area_vectors
 
 SURFACE, INSTRUMENT, STRAY = range(3)
 MAX_POINTS = 2_000_000

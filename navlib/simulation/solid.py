@@ -30,8 +30,7 @@ class Solid:
 
     @cached_property
     def _vertex_area_vectors(self) -> Floats:
-        a, b, c = self.vertices[self.faces.T]
-        thirds = np.repeat(np.cross(b - a, c - a) / 6, 3, axis=0)
+        thirds = np.repeat(area_vectors(self.vertices, self.faces) / 3, 3, axis=0)
         return np.column_stack([np.bincount(self.faces.ravel(), axis, len(self.vertices)) for axis in thirds.T])
 
     @cached_property
@@ -62,20 +61,32 @@ def solidify(vertices: Floats, faces: Indices, name: str = "The model") -> Solid
     vertices, faces = weld_and_orient(np.asarray(vertices, float), np.asarray(faces, np.int64))
     if not len(faces):
         raise NavlibError(f"{name} has no triangles with an area. Export the organ's surface or its label map.")
-    low, extent = vertices.min(axis=0), np.ptp(vertices, axis=0)
-    spacing = min(VOXEL_MM, float(extent.max()) / MIN_VOXELS_ACROSS)
-    shape = np.ceil(extent / spacing).astype(int) + 2 * MARGIN_VOXELS + 1
+    origin, spacing, shape = voxel_grid(vertices)
     if np.prod(shape, dtype=float) > MAX_VOXELS:
+        sides = " x ".join(f"{side:.0f}" for side in np.ptp(vertices, axis=0))
         raise NavlibError(
-            f"{name} spans {' x '.join(f'{side:.0f}' for side in extent)} mm, far more than an organ. "
+            f"{name} spans {sides} mm, far more than an organ. "
             "Check its units, and remove parts that lie far from the organ."
         )
-    origin = low - MARGIN_VOXELS * spacing
     grid_vertices = (vertices - origin) / spacing
     inside = _main_body(_enclosed_voxels(grid_vertices, faces, shape), name)
     occupancy = _partial_volumes(inside, grid_vertices, faces, name)
     surface, triangles = _contour(occupancy)
     return Solid(origin, spacing, occupancy, origin + spacing * _smooth(surface, triangles), triangles)
+
+
+def voxel_grid(vertices: Floats) -> tuple[Floats, float, Indices]:
+    """The origin, spacing and shape of the voxels around a surface."""
+    extent = np.ptp(vertices, axis=0)
+    spacing = min(VOXEL_MM, float(extent.max()) / MIN_VOXELS_ACROSS)
+    shape = np.ceil(extent / spacing).astype(int) + 2 * MARGIN_VOXELS + 1
+    return vertices.min(axis=0) - MARGIN_VOXELS * spacing, spacing, shape
+
+
+def area_vectors(vertices: Floats, faces: Indices) -> Floats:
+    """Each triangle's normal times its area."""
+    a, b, c = vertices.take(faces.T, axis=0)
+    return np.cross(b - a, c - a) / 2
 
 
 def weld_and_orient(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
@@ -90,11 +101,7 @@ def weld_and_orient(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     faces = faces[np.sort(np.unique(np.sort(faces, axis=1), axis=0, return_index=True)[1])]
     oriented, patch = igl.bfs_orient(faces)
 
-    def area_vectors(triangles: Indices) -> Floats:
-        a, b, c = vertices[triangles.T]
-        return np.cross(b - a, c - a)
-
-    vectors, drawn = area_vectors(oriented), area_vectors(faces)
+    vectors, drawn = area_vectors(vertices, oriented), area_vectors(vertices, faces)
     areas, centres = np.linalg.norm(vectors, axis=1), vertices[faces].mean(axis=1)
     radial = centres - areas @ centres / max(areas.sum(), 1e-30)
     outward = np.bincount(patch, np.vecdot(vectors, radial))

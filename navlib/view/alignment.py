@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyvista as pv
 
+from navlib import poses
 from navlib.arrays import Floats
 from navlib.io.meshes import vtk_messages
 
@@ -51,8 +52,7 @@ def before_and_after(
             shape=(1, 2), window_size=list(WINDOW), off_screen=off_screen, border=False, title="navlib"
         )
     plotter.set_background(BACKGROUND)
-    rotation, shift = result.rigid[:3, :3], result.rigid[:3, 3]
-    moves: list[Callable[[Floats], Floats]] = [lambda points: points @ rotation.T + shift, result.warp]
+    moves: list[Callable[[Floats], Floats]] = [lambda points: poses.apply(result.rigid, points), result.warp]
     for pane, (title, move) in enumerate(zip(("Rigid alignment", "Elastic registration"), moves, strict=True)):
         plotter.subplot(0, pane)
         _draw(plotter, anatomy, move, capture, true_tumours)
@@ -66,7 +66,7 @@ def before_and_after(
     layers += [(1, "true tumours (mesh)", TRUTH)] * (true_tumours is not None)
     _legend(plotter, layers)
     plotter.link_views()
-    _face_the_capture(plotter, moves[0](np.asarray(anatomy.organ.points)), capture, up=rotation[:, 2])
+    _face_the_capture(plotter, moves[0](np.asarray(anatomy.organ.points)), capture, up=result.rigid[:3, 2])
     return plotter
 
 

@@ -1,10 +1,8 @@
-import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from navlib.cli import main
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sensors import Sensor, capture
 from navlib.simulation.simulator import Recipe, Simulator
@@ -34,21 +32,6 @@ def case(tmp_path_factory, liver):
         pose=seen.pose @ deformation.rigid,
         truth=lambda points: deformation.warp(points) @ seen.pose[:3, :3].T + seen.pose[:3, 3],
     )
-
-
-@pytest.fixture
-def run(monkeypatch, capfd, tmp_path):
-    """Run the command in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*words):
-        monkeypatch.setattr(sys, "argv", ["navlib", *map(str, words)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        out, err = capfd.readouterr()
-        return SimpleNamespace(status=end.value.code, out=out, err=err)
-
-    return command
 
 
 @pytest.fixture

@@ -1,12 +1,8 @@
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 
 from navlib import completion
-from navlib.cli import main
 from navlib.completion.datasets import open_shapes
 from navlib.simulation.generation import simulate
 from navlib.simulation.phantom import liver_phantom
@@ -59,17 +55,3 @@ def simulations(tmp_path_factory):
     liver = liver_phantom().liver
     solid = solidify(np.asarray(liver.points), np.asarray(liver.regular_faces))
     return simulate(solid, tmp_path_factory.mktemp("liver") / "cases", 10, spacing=20, workers=1, progress=False)
-
-
-@pytest.fixture
-def run(monkeypatch, capfd, tmp_path):
-    """Run the command in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(*words):
-        monkeypatch.setattr(sys, "argv", ["navlib", *map(str, words)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return SimpleNamespace(status=end.value.code, **capfd.readouterr()._asdict())
-
-    return command
