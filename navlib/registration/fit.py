@@ -104,7 +104,7 @@ def fit_elastic(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Fit:
         information, gradient = with_prior(organ.modes, hypothesis, evidence, prior.precision)
         covariance = invert(information[0])
         step = gradient @ covariance
-        learn = partial(learn_loads, prior, hypothesis, step, covariance)
+        learn = partial(_next_prior, prior, hypothesis, step, covariance)
         hypothesis = advance(organ, hypothesis, evidence, step)
         if remaining:
             jobs: list[Callable[[], Any]] = [learn, partial(look, hypothesis)]
@@ -154,6 +154,12 @@ def learn_loads(prior: LoadPrior, hypothesis: Hypotheses, step: Floats, covarian
     k = bend.shape[1]
     half = covariance[6:, 6:] - bend @ covariance[6 : 6 + k, 6:]
     return prior.updated(response + step[0, 6:] - bend @ step[0, 6 : 6 + k], half - half[:, :k] @ bend.T)
+
+
+def _next_prior(prior: LoadPrior, hypothesis: Hypotheses, step: Floats, covariance: Floats) -> LoadPrior:
+    prior = learn_loads(prior, hypothesis, step, covariance)
+    _ = prior.precision  # now, while the other core matches points
+    return prior
 
 
 def seen_regions(evidence: Evidence) -> Mask:

@@ -34,6 +34,11 @@ class Modes:
     bending: Floats  # (modes, k, k) the second-order term of the first k modes: lobes turn, they do not stretch
 
     @cached_property
+    def response_matrix(self) -> Floats:
+        """(modes, loads) in single precision, for the prior's large products."""
+        return self.responses.reshape(len(self.responses), -1).astype(np.float32)
+
+    @cached_property
     def total_variances(self) -> Floats:
         """Of each z under even loads, for a deformation of 1 mm RMS."""
         return np.sum(self.responses**2, axis=(1, 2)) + self.unexplained

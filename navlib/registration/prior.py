@@ -42,7 +42,7 @@ class LoadPrior:
 
     @cached_property
     def precision(self) -> Floats:
-        responses = self._responses * np.repeat(np.sqrt(self.variances), 3).astype(np.float32)
+        responses = self.organ.modes.response_matrix * np.repeat(np.sqrt(self.variances), 3).astype(np.float32)
         covariance = (responses @ responses.T).astype(float)
         # Uneven stiffness and third-order bending, which no load explains; it also covers the product's rounding.
         covariance.flat[:: len(covariance) + 1] += self.organ.modes.unexplained + 1e-5 * covariance.diagonal()
@@ -50,27 +50,19 @@ class LoadPrior:
 
     def updated(self, response: Floats, covariance: Floats) -> "LoadPrior":
         """The prior that best explains this posterior of z."""
-        change = response - self.mean
+        responses, change = self.organ.modes.response_matrix, response - self.mean
         pull = self.precision @ change
         shrinkage = self.precision @ covariance
         gained = (self.precision - shrinkage @ self.precision).astype(np.float32)
         scales = self.size**2 * self.variances
-        squared_loads = scales**2 * ((pull.astype(np.float32) @ self._responses) ** 2).reshape(-1, 3).sum(axis=1)
-        determined = scales * np.einsum("mi,mi->i", self._responses, gained @ self._responses).reshape(-1, 3).sum(
-            axis=1
-        )
+        squared_loads = scales**2 * ((pull.astype(np.float32) @ responses) ** 2).reshape(-1, 3).sum(axis=1)
+        determined = scales * np.einsum("mi,mi->i", responses, gained @ responses).reshape(-1, 3).sum(axis=1)
         size2 = self.size**2 * (change @ pull) + SIZE_FREEDOM * TYPICAL_MM**2
         size2 /= len(change) - shrinkage.trace() + SIZE_FREEDOM
         variances = (squared_loads / size2 + LOAD_FREEDOM * _expected(self.hidden)) / (
             determined.clip(0) + LOAD_FREEDOM
         )
-        updated = replace(self, variances=variances, size=float(np.sqrt(size2)))
-        _ = updated.precision  # now, while the other core matches points
-        return updated
-
-    @cached_property
-    def _responses(self) -> Floats:
-        return self.organ.modes.responses.reshape(-1, 3 * PATCH_COUNT).astype(np.float32)
+        return replace(self, variances=variances, size=float(np.sqrt(size2)))
 
 
 def _expected(hidden: Mask) -> Floats:
@@ -78,7 +70,7 @@ def _expected(hidden: Mask) -> Floats:
 
 
 def invert(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix, four times as quickly as numpy's."""
+    """The inverse of a positive definite matrix, through its Cholesky factor."""
     factor, failed = lapack.dpotrf(matrix.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError("the matrix is not positive definite")

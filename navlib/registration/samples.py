@@ -1,6 +1,7 @@
 """Points on the organ's surface, tied to the lattice so that they deform with it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,9 +32,15 @@ class Samples:
     def points(self) -> Floats:
         return self.frames[:, 0]
 
-    @property
+    @cached_property
     def normals(self) -> Floats:
         return np.cross(self.frames[:, 1], self.frames[:, 2])
+
+    @cached_property
+    def planes(self) -> Floats:
+        """(samples, 4) each tangent plane's normal, and its distance from the grid's origin."""
+        distances = np.vecdot(self.normals, self.points - self.grid_origin)
+        return np.column_stack([self.normals, distances]).astype(np.float32)
 
 
 def sample_surface(solid: Solid, lattice: Lattice) -> Samples:

@@ -34,9 +34,8 @@ LANDMARK_PENALTY = 0.3
 
 def search(organ: Organ, capture: Capture, effort: Effort) -> Floats:
     """The poses that the hints suggest, then distinct rigid fits, best first. Model to patient."""
-    samples, normals, own_frame = organ.samples, organ.samples.normals, _own_frame(capture.outline)
+    samples, own_frame = organ.samples, _own_frame(capture.outline)
     points = poses.apply_inverse(own_frame, capture.outline)
-    planes = np.column_stack([normals, np.vecdot(normals, samples.points - samples.grid_origin)]).astype(np.float32)
     rotations, shifts, outwards = _starts(organ, points, effort)
     penalties = np.zeros(len(shifts))
     if capture.sensor is not None:
@@ -49,7 +48,7 @@ def search(organ: Organ, capture: Capture, effort: Effort) -> Floats:
     for size, scales, keep in effort.rounds:
         columns = np.ascontiguousarray(points[:size].T, np.float32)
         costs = np.empty(len(shifts), np.float32)
-        problem = columns, samples.grid, planes, np.array(scales, np.float32)
+        problem = columns, samples.grid, samples.planes, np.array(scales, np.float32)
         split_range(settle, len(costs), rotations, shifts, costs, *problem, grain=150)
         costs += size * penalties
         if len(capture.landmarks):
