@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import io
+from navlib.completion.choosing import choose_completer
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
 from navlib.registration import inputs
 from navlib.registration.capture import Capture, check_usable, thin
+from navlib.registration.completing import Completer
 from navlib.registration.locating import locate
+from navlib.registration.methods import METHODS, conclude
 from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
 from navlib.simulation.blas import one_blas_thread
@@ -19,8 +22,6 @@ from navlib.simulation.solid import solidify
 
 if TYPE_CHECKING:
     import pyvista as pv
-
-METHODS = ("elastic", "rigid")
 
 
 def prepare(
@@ -51,6 +52,7 @@ def register(
     sensor: ArrayLike | None = None,
     landmarks: ArrayLike | None = None,
     method: str = "elastic",
+    completer: Completer | FilePath | None = "auto",
     units: str | None = None,
     space: str | None = None,
 ) -> Registration:
@@ -70,7 +72,10 @@ def register(
         landmarks=inputs.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
         initial=None if initial is None else inputs.checked_pose(initial, "initial pose"),
     )
-    return locate(checked_organ(organ), known, deform=method == "elastic", persist=initial is None)
+    chosen = choose_completer(completer, checked_organ(organ), method)
+    fitted = locate(organ, known, persist=initial is None)
+    completion = chosen.completion(fitted, points) if chosen else None
+    return conclude(method, fitted, known, completion)
 
 
 def _name(source: object, otherwise: str) -> str:

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from navlib.cli.complete import complete
+from navlib.cli.demo import demo
 from navlib.cli.evaluate import evaluate
 from navlib.cli.options import spread_targets
 from navlib.cli.prepare import prepare
@@ -13,6 +14,7 @@ from navlib.cli.simulate import simulate
 from navlib.cli.status import BAD_INPUT
 from navlib.cli.track import track
 from navlib.cli.train import train
+from navlib.cli.view import view
 from navlib.errors import NavlibError
 
 app = typer.Typer(
@@ -23,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (prepare, register, track, simulate, train, complete):
+for command in (prepare, register, track, view, simulate, train, complete, demo):
     app.command()(command)
 app.add_typer(evaluate, name="evaluate")
 

@@ -1,5 +1,6 @@
 """The elastic fit as a completer. It needs no training and no torch."""
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
@@ -7,6 +8,7 @@ from navlib.completion.template import Template
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath
+from navlib.registration.completing import Completion
 from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
 from navlib.registration.samples import SAMPLE_COUNT
@@ -24,6 +26,10 @@ class ElasticCompleter:
         """The whole surface as (count, 3) points, in mm and in the cloud's frame."""
         way_round = "call from_fit(navlib.register(organ, cloud))"
         return self.from_fit(self.template.register_or_refuse(read_cloud(cloud), way_round))
+
+    def completion(self, result: Registration, cloud: Floats) -> Completion:
+        origins = result.organ.samples.points[: self.count].astype(float)
+        return Completion(result.warp(origins), np.sqrt(result.covariance(origins).trace(axis1=1, axis2=2)), origins)
 
     def from_fit(self, result: Registration) -> Floats:
         """The completion by a registration that is already made, trusted or not."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from navlib.arrays import Floats
 from navlib.registration.capture import Capture
-from navlib.registration.fit import contest, fit_elastic, fit_rigid
+from navlib.registration.fit import contest, fit_elastic
 from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 from navlib.registration.search import QUICK, THOROUGH, search
@@ -14,19 +14,15 @@ from navlib.simulation.blas import one_blas_thread
 
 
 @one_blas_thread()
-def locate(organ: Organ, capture: Capture, deform: bool = True, persist: bool = False) -> Registration:
+def locate(organ: Organ, capture: Capture, persist: bool = False) -> Registration:
     """With `persist`, an untrusted result whose pose is in doubt earns a second, wider search."""
     earlier: Floats = np.empty((0, 4, 4))
     for effort in (QUICK, THOROUGH) if persist else (QUICK,):
         starts = np.concatenate([earlier, search(organ, capture, effort)])
         ranking = contest(organ, capture, starts)
         fit = fit_elastic(organ, capture, ranking.best)
-        result = Registration.judged(Uncertainty(organ, fit, ranking, fit.hypothesis), capture.landmarks)
+        result = Registration.judged(Uncertainty(organ, fit, ranking), capture.landmarks)
         if result.trusted or not pose_in_doubt(result.diagnostics):
             break
         earlier = ranking.hypotheses.poses
-    if deform:
-        return result
-    # The answer is rigid. The elastic fit only says how wrong that makes it.
-    rigid, _ = fit_rigid(organ, capture, fit.hypothesis.with_modes(0))
-    return Registration.judged(Uncertainty(organ, fit, ranking, rigid), capture.landmarks)
+    return result

@@ -1,6 +1,6 @@
 """A patient's organ, prepared for registration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,7 @@ class Organ:
     lattice: Lattice
     samples: Samples
     modes: Modes
+    learned: dict[str, Floats] = field(default_factory=dict)  # the arrays of its own completer, if it has one
 
     @classmethod
     def from_solid(cls, solid: Solid) -> "Organ":

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.registration.clearance import Clearance, measure_clearance
+from navlib.registration.completing import Completion
 from navlib.registration.inputs import checked_point, checked_points, is_mesh
 from navlib.registration.organ import Organ
 from navlib.registration.trust import Diagnostics, diagnose, distrust
@@ -30,16 +31,20 @@ class Registration:
     diagnostics: Diagnostics
     landmark_residuals: Floats  # from each warped model landmark to its partner
     uncertainty: Uncertainty
+    completion: Completion | None = None  # what the completer guessed, if one was used
 
     @classmethod
-    def judged(cls, uncertainty: Uncertainty, landmarks: Floats, anchored: bool = False) -> "Registration":
+    def judged(
+        cls, uncertainty: Uncertainty, landmarks: Floats, anchored: bool = False, completion: Completion | None = None
+    ) -> "Registration":
         """The result of a fit, trusted or not."""
         residuals = np.zeros(0)
         if len(landmarks):
-            (placed,) = uncertainty.reported.place(landmarks[:, 0], uncertainty.organ.modes_at(landmarks[:, 0]))
-            residuals = np.linalg.norm(placed - landmarks[:, 1], axis=1)
+            residuals = np.linalg.norm(uncertainty.warp.forward(landmarks[:, 0]) - landmarks[:, 1], axis=1)
         diagnostics = diagnose(uncertainty)
-        return cls(distrust(diagnostics, landmarks, residuals, anchored), diagnostics, residuals, uncertainty)
+        return cls(
+            distrust(diagnostics, landmarks, residuals, anchored), diagnostics, residuals, uncertainty, completion
+        )
 
     def __repr__(self) -> str:
         verdict = "trusted" if self.trusted else f"UNTRUSTED: {self.reason}"
@@ -56,7 +61,7 @@ class Registration:
     @property
     def rigid(self) -> Floats:
         """The 4x4 matrix, model to patient, that comes closest to `warp` through the organ."""
-        return self.uncertainty.reported.poses[0].copy()
+        return self._warp.pose.copy()
 
     @cached_property
     def surface(self) -> "pv.PolyData":
@@ -116,8 +121,7 @@ class Registration:
     @cached_property
     @one_blas_thread()
     def _warp(self) -> Warp:
-        organ, reported = self.organ, self.uncertainty.reported
-        return Warp(organ.lattice, organ.modes.displacements(reported.weights[0]), reported.poses[0], organ.tissue)
+        return self.uncertainty.warp
 
 
 def _move(geometry: Any, move: Callable[[Floats], Floats]) -> Any:

@@ -84,7 +84,7 @@ class Tracker:
         held = self._anchor.holds(self.organ, fit.hypothesis)
         if (doubt := misfit_reason(followed.diagnostics)) or self._has_leapt(fit):
             found = locate(self.organ, Capture(points, initial=self._last.rigid))
-            elsewhere = self._apart(found.uncertainty.reported, fit.hypothesis).mean() > RIVAL_MM
+            elsewhere = self._apart(found.uncertainty.fit.hypothesis, fit.hypothesis).mean() > RIVAL_MM
             if found.trusted and (doubt or elsewhere or not held):
                 return self._restart(found)
             if doubt or not held or (elsewhere and found.diagnostics.misfit < followed.diagnostics.misfit):
@@ -112,7 +112,7 @@ class Tracker:
         return self._judge(self._fit, Ranking.alone(hypothesis))
 
     def _judge(self, fit: Fit, ranking: Ranking) -> Registration:
-        uncertainty = Uncertainty(self.organ, fit, ranking, fit.hypothesis)
+        uncertainty = Uncertainty(self.organ, fit, ranking)
         return Registration.judged(uncertainty, np.empty((0, 2, 3)), anchored=True)
 
     def _has_leapt(self, fit: Fit) -> bool:

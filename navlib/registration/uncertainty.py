@@ -10,9 +10,9 @@ from navlib import poses
 from navlib.arrays import Floats
 from navlib.registration.evidence import LEAST_MISFIT_MM
 from navlib.registration.fit import FULL, Fit, Ranking, seen_regions
-from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ
 from navlib.registration.prior import invert
+from navlib.registration.warp import Warp
 
 # Calibrated on simulations: benchmarks/calibration.py measures the coverage that they give.
 LAPLACE_GAIN = 7.0  # a sparse prior and a rough surface both overstate what the capture pins down
@@ -43,7 +43,13 @@ class Uncertainty:
     organ: Organ
     fit: Fit
     ranking: Ranking
-    reported: Hypotheses  # the answer given: the fit itself, or a rigid stand-in for it
+    stand_in: Warp | None = None  # another method's answer, which is given in place of the fit's
+
+    @cached_property
+    def warp(self) -> Warp:
+        """The answer given."""
+        organ, fitted = self.organ, self.fit.hypothesis
+        return self.stand_in or Warp.of(organ, fitted.poses[0], organ.modes.displacements(fitted.weights[0]))
 
     def covariance(self, points: Floats) -> Floats:
         covariance = np.empty((len(points), 3, 3))
@@ -108,8 +114,8 @@ class Uncertainty:
         own = pose[:3, :3] @ np.tensordot(np.concatenate([twists.astype(np.float32), modes], axis=2), self._root, 1)
         rivals = self.ranking.hypotheses.place(points, modes)
         departures = (rivals[1:] - rivals[0]) * np.sqrt(self._rival_shares[1:, None, None])
-        omitted = placed - self.reported.place(points, modes)
-        return np.concatenate([own, departures.transpose(1, 2, 0), omitted.transpose(1, 2, 0)], axis=2)
+        omitted = placed - (self.stand_in.forward(points) if self.stand_in else placed)
+        return np.concatenate([own, departures.transpose(1, 2, 0), omitted[..., None]], axis=2)
 
     @cached_property
     def _rival_shares(self) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from navlib import poses
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
+from navlib.registration.organ import Organ
 from navlib.simulation.lattice import Lattice
 
 if TYPE_CHECKING:
@@ -27,6 +28,12 @@ class Warp:
     displacements: Floats  # u at the lattice's nodes
     pose: Floats
     tissue: Floats  # points of the model, on the organ and all through it
+
+    @classmethod
+    def of(cls, organ: Organ, pose: Floats, displacements: Floats | None = None) -> "Warp":
+        """Rigid, without displacements."""
+        moves = np.zeros_like(organ.lattice.nodes) if displacements is None else displacements
+        return cls(organ.lattice, moves, pose, organ.tissue)
 
     def forward(self, points: Floats) -> Floats:
         return poses.apply(self.pose, self._deform(points))

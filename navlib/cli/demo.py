@@ -1,0 +1,5 @@
+"""`navlib demo`"""
+
+
+def demo() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`navlib view`"""
+
+
+def view() -> None:
+    raise NotImplementedError
