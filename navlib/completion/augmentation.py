@@ -25,7 +25,9 @@ def partial_cloud(
     """
     cloud = _view(shape, number, count, how, rng, sample)
     cloud = cloud + rng.normal(0, rng.uniform(0, how.noise or 0), cloud.shape)
-    strays = rng.permutation(len(cloud))[: int(rng.uniform(0, how.outliers or 0) * len(cloud))]
+    if not how.outliers:
+        return cloud
+    strays = rng.permutation(len(cloud))[: int(rng.uniform(0, how.outliers) * len(cloud))]
     reach = 0.2 * np.ptp(cloud, axis=0).max()
     cloud[strays] = rng.uniform(cloud.min(axis=0) - reach, cloud.max(axis=0) + reach, (len(strays), 3))
     return cloud
@@ -35,7 +37,10 @@ def depth_view(shape: Shape, number: int, view: int, count: int) -> Floats:
     """One of the eight fixed depth views of shape `number`."""
     if shape.faces is None:
         raise NavlibError("Depth views need meshes, and this data has only points. Use --views crop.")
-    return depth_views(shape.vertices, shape.faces, number * DEPTH_VIEWS + view, 1, count)[0]
+    key = number * DEPTH_VIEWS + view, count
+    if key not in shape.views:
+        shape.views[key] = depth_views(shape.vertices, shape.faces, key[0], 1, count)[0].astype(np.float32)
+    return shape.views[key].astype(float)
 
 
 def _view(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from navlib.simulation.solid import area_vectors
 
 GENERATED = "generated-vessels"
 GENERATED_COUNT = 600
+KEPT_BYTES = 2**29  # of simulated surfaces in memory. The rest are read each time
 LEAST_VERTICES = 20  # two of IntrA's vessels are scraps
 
 
@@ -42,8 +44,9 @@ def open_shapes(data: FilePath | Shapes) -> Shapes:
 
 def simulations(folder: Path) -> Shapes:
     dataset = Dataset(folder)
+    kept = KEPT_BYTES // (12 * len(dataset.vertices))
     splits: Splits = {
-        name: [partial(_simulated, dataset, int(index)) for index in dataset.split(name)]
+        name: [_Simulated(dataset, int(index), keep=index < kept) for index in dataset.split(name)]
         for name in ("train", "validation", "test")
     }
     mark = fingerprint(dataset.settings, str(len(dataset)), dataset.vertices)
@@ -52,9 +55,22 @@ def simulations(folder: Path) -> Shapes:
     return Shapes(str(folder), "simulations", splits, mark, (2048, 8192), as_in_surgery, template)
 
 
-def _simulated(dataset: Dataset, index: int) -> Shape:
-    case = dataset[index]
-    return Shape(case.surface, dataset.faces, case.kind, front=case.front)
+@dataclass(eq=False)
+class _Simulated:
+    """Reads one case, and only once if it may `keep` it."""
+
+    dataset: Dataset
+    index: int
+    keep: bool
+    shape: Shape | None = None
+
+    def __call__(self) -> Shape:
+        if self.shape:
+            return self.shape
+        case = self.dataset[self.index]
+        shape = Shape(case.surface.astype(np.float32), self.dataset.faces, case.kind, front=case.front)
+        self.shape = shape if self.keep else None
+        return shape
 
 
 def intra(folder: Path) -> Shapes:

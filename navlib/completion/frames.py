@@ -36,8 +36,8 @@ def place(frame: str, points: Floats, scale: float, pose: Floats | None = None) 
 
 def paper_placement(complete: Floats) -> Placement:
     """The papers' frame, centred on the true shape and scaled to its radius. No user has either."""
-    centre = complete.mean(axis=0)
-    return Placement(centre, np.eye(3), float(np.linalg.norm(complete - centre, axis=1).max()))
+    centre = np.einsum("ni->i", complete) / len(complete)
+    return Placement(centre, np.eye(3), float(_from_centroid(complete).max()))
 
 
 def resample(cloud: Floats, count: int) -> Floats:
@@ -45,21 +45,33 @@ def resample(cloud: Floats, count: int) -> Floats:
     cloud = np.asarray(cloud, float)
     if len(cloud) > _CANDIDATES * count:
         cloud = cloud[_outermost_first(cloud)[np.linspace(0, len(cloud) - 1, _CANDIDATES * count).astype(int)]]
-    cloud = cloud[np.lexsort(cloud.T)]
-    cloud = cloud[np.r_[True, (cloud[1:] != cloud[:-1]).any(axis=1)]]
-    cloud = cloud[np.linalg.norm(cloud - cloud.mean(axis=0), axis=1) <= _FAR * spread(cloud)]
-    cloud = cloud[_outermost_first(cloud)]
+    cloud = _distinct(cloud)
+    cloud = cloud.compress(_from_centroid(cloud) <= _FAR * spread(cloud), axis=0)
+    cloud = cloud.take(_outermost_first(cloud), axis=0)
     return np.resize(cloud[ops.farthest_points(cloud, min(count, len(cloud)))], (count, 3))
 
 
+def _distinct(cloud: Floats) -> Floats:
+    """Sorted, and each point once."""
+    cloud = cloud.take(np.argsort(cloud[:, 2]), axis=0)
+    if np.diff(cloud[:, 2]).all():  # as is usual, and then the slow sort is not needed
+        return cloud
+    cloud = cloud[np.lexsort(cloud.T)]
+    return cloud[np.r_[True, (cloud[1:] != cloud[:-1]).any(axis=1)]]
+
+
+def _from_centroid(cloud: Floats) -> Floats:
+    offsets = cloud - np.einsum("ni->i", cloud) / len(cloud)  # einsum is the quick way along an axis of three
+    return np.sqrt(np.einsum("ni,ni->n", offsets, offsets))
+
+
 def _outermost_first(cloud: Floats) -> Indices:
-    offsets = cloud - cloud.mean(axis=0)
-    return np.argsort(-np.vecdot(offsets, offsets))
+    return np.argsort(-_from_centroid(cloud))
 
 
 def spread(points: Floats) -> float:
     """A cloud's size: the median distance from its centroid."""
-    return float(np.median(np.linalg.norm(points - points.mean(axis=0), axis=1)))
+    return float(np.median(_from_centroid(points)))
 
 
 def equivariant_axes(points: Floats) -> Floats:

@@ -87,7 +87,16 @@ class Loop(lightning.LightningModule):
             mininterval=0.5 if sys.stderr.isatty() else 30,
             disable=not self.trainer.is_global_zero,
         )
-        self.clock = self.saved = time.perf_counter()
+        self.saved = time.perf_counter()
+        self._start_step()
+
+    def _start_step(self) -> None:
+        self.clock, self.cpu_clock = time.perf_counter(), time.process_time()
+
+    def _step_seconds(self) -> float:
+        """On the CPU, time spent waiting for a core does not count, so that a budget holds on a busy machine."""
+        wall = time.perf_counter() - self.clock
+        return wall if self.on_gpu else min(wall, time.process_time() - self.cpu_clock)
 
     def training_step(self, batch: Any) -> Tensor:
         if isinstance(batch, str):
@@ -109,7 +118,7 @@ class Loop(lightning.LightningModule):
         before, now = self.spent, time.perf_counter()
         self.progress.samples += self.trainer.world_size * self.job.batch
         # All processes go by the first one's clock, so that they stop at the same step.
-        elapsed = torch.tensor(now - self.clock if self.trainer.is_global_zero else 0.0, device=self.device)
+        elapsed = torch.tensor(self._step_seconds() if self.trainer.is_global_zero else 0.0, device=self.device)
         self.progress.seconds += float(self.trainer.strategy.reduce(elapsed, reduce_op="sum"))
         self.trainer.should_stop = self.spent >= 1
         if self.trainer.is_global_zero:
@@ -120,7 +129,7 @@ class Loop(lightning.LightningModule):
                 self.progress.save(self.job.checkpoint, self.network, self.optimiser)
                 self.saved = now
             self.bar.update(min(self.spent - before, 1 - self.bar.n))
-        self.clock = time.perf_counter()
+        self._start_step()
 
     def on_train_end(self) -> None:
         self.bar.close()

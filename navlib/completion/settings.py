@@ -55,7 +55,7 @@ class Augmentation:
 class Budget:
     """Training ends at the first limit reached. With none, `small` gets 10 minutes and `paper` its recipe's epochs."""
 
-    minutes: float | None = None  # of training steps by the clock, without preparation and validation
+    minutes: float | None = None  # of training steps, without preparation, validation and waiting for a core
     samples: int | None = None
 
     def __post_init__(self) -> None:

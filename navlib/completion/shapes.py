@@ -10,7 +10,7 @@ import numpy as np
 from navlib.arrays import Floats, Indices
 from navlib.completion.settings import Augmentation
 from navlib.errors import NavlibError
-from navlib.simulation.sampling import sample_surface
+from navlib.simulation.sampling import draw_faces, points_on_faces
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,7 @@ class Shape:
     group: str = ""  # such as "aneurysm"
     scans: Sequence[Path] = ()  # partial clouds that came with it
     front: Floats | None = None  # the direction towards the surgeon
+    views: dict[tuple[int, int], Floats] = field(default_factory=dict, init=False, repr=False)  # those rendered so far
 
     def __call__(self) -> "Shape":
         """A shape in memory is its own reader."""
@@ -31,7 +32,7 @@ class Shape:
         """Points of the whole surface, in random order."""
         if self.faces is None:
             return np.resize(self.vertices[rng.permutation(len(self.vertices))], (count, 3)).astype(float)
-        return sample_surface(self.vertices, self.faces, count, rng)[0]
+        return points_on_faces(rng, self.vertices, draw_faces(rng, self.vertices, self.faces, count))
 
 
 Reader = Callable[[], Shape]

@@ -22,9 +22,10 @@ def crop(complete: Floats, viewpoint: ArrayLike, removed: int, count: int = 2048
     complete = np.asarray(complete)
     if removed < 0 or not 0 < count <= len(complete) - removed:
         raise NavlibError(f"Removing {removed} of {len(complete)} points cannot leave {count}: ask for fewer.")
-    centred = complete - complete.mean(axis=0)
-    distances = np.linalg.norm(centred - np.linalg.norm(centred, axis=1).max() * np.asarray(viewpoint), axis=1)
-    rest = complete[np.argsort(distances, kind="stable")[removed:]]
+    centred = np.array(complete.T, float, order="C")  # numpy is slow along an axis of three
+    centred -= centred.mean(axis=1, keepdims=True)
+    eye = np.sqrt(np.square(centred).sum(axis=0).max()) * np.asarray(viewpoint)
+    rest = complete.take(np.argsort(np.square(centred - eye[:, None]).sum(axis=0))[removed:], axis=0)
     return rest[farthest_points(rest, count)]
 
 

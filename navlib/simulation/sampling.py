@@ -1,6 +1,7 @@
 """Random directions, poses, smooth fields, and points on and in shapes."""
 
 import numpy as np
+from numba import njit
 
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
@@ -66,20 +67,39 @@ def checked_mesh(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     return vertices, faces
 
 
+@njit(cache=True, nogil=True)
+def _running_area(vertices: Floats, faces: Indices) -> Floats:
+    """Twice the area up to and including each triangle. Training asks for this of every example."""
+    running, total = np.empty(len(faces)), 0.0
+    for face in range(len(faces)):
+        a, b, c = np.uint64(faces[face, 0]), np.uint64(faces[face, 1]), np.uint64(faces[face, 2])
+        x, y, z = np.float64(vertices[a, 0]), np.float64(vertices[a, 1]), np.float64(vertices[a, 2])
+        ux, uy, uz = vertices[b, 0] - x, vertices[b, 1] - y, vertices[b, 2] - z
+        vx, vy, vz = vertices[c, 0] - x, vertices[c, 1] - y, vertices[c, 2] - z
+        total += np.sqrt((uy * vz - uz * vy) ** 2 + (uz * vx - ux * vz) ** 2 + (ux * vy - uy * vx) ** 2)
+        running[face] = total
+    return running
+
+
+def draw_faces(rng: np.random.Generator, vertices: Floats, faces: Indices, count: int) -> Indices:
+    """(count, 3) triangles of a checked mesh, drawn in proportion to area, in random order."""
+    running = _running_area(vertices, faces)
+    # One draw from each equal share of the area clumps less than independent draws.
+    chosen = np.searchsorted(running, (np.arange(count) + rng.random(count)) * running[-1] / count)
+    return faces.take(rng.permutation(chosen), axis=0)
+
+
 def points_on_faces(rng: np.random.Generator, vertices: Floats, faces: Indices) -> Floats:
     """One uniform point on each of these triangles."""
-    return np.einsum("fk,fki->fi", rng.dirichlet(np.ones(3), len(faces)), vertices[faces])
+    return np.einsum("fk,fki->fi", rng.dirichlet(np.ones(3), len(faces)), vertices.take(faces, axis=0))
 
 
 def sample_surface(vertices: Floats, faces: Indices, count: int, seed: Seed = None) -> tuple[Floats, Floats]:
     """Points spread over a mesh in proportion to area, in random order, and their unit normals."""
     rng = np.random.default_rng(seed)
     vertices, faces = checked_mesh(vertices, faces)
-    vectors = area_vectors(vertices, faces)
-    running = np.cumsum(np.linalg.norm(vectors, axis=1))
-    # One draw from each equal share of the area clumps less than independent draws.
-    chosen = rng.permutation(np.searchsorted(running, (np.arange(count) + rng.random(count)) * running[-1] / count))
-    return points_on_faces(rng, vertices, faces[chosen]), unit(vectors[chosen])
+    chosen = draw_faces(rng, vertices, faces, count)
+    return points_on_faces(rng, vertices, chosen), unit(area_vectors(vertices, chosen))
 
 
 def sample_inside(solid: Solid, count: int, seed: Seed = None) -> Floats:

@@ -14,6 +14,18 @@ relu = partial(nn.ReLU, inplace=True)
 leaky_relu = partial(nn.LeakyReLU, 0.2, inplace=True)
 
 
+def linear(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """On the CPU a large product runs as a 1 x 1 convolution, since oneDNN is about twice as fast as torch's BLAS."""
+    rows = features.shape[:-1].numel()
+    # On one thread, torch uses oneDNN only for 16 images or more.
+    images = next((count for count in range(16, 65) if rows % count == 0), 0)
+    if not (features.is_cpu and images and rows >= 512 and len(weight) >= 16 and rows * weight.numel() >= 2**22):
+        return functional.linear(features, weight, bias)
+    pixels = features.reshape(images, 1, -1, features.shape[-1]).permute(0, 3, 1, 2)
+    products = functional.conv2d(pixels, weight[:, :, None, None], bias)
+    return products.permute(0, 2, 3, 1).reshape(*features.shape[:-1], -1)
+
+
 class Linear(nn.Linear):
     """A linear layer on the concatenation of its arguments, which need only broadcast against each other.
 
@@ -28,10 +40,10 @@ class Linear(nn.Linear):
 
     def _joined(self, parts: Sequence[Tensor]) -> Tensor:
         if len(parts) == 1:
-            return functional.linear(parts[0], self.weight, self.bias)
+            return linear(parts[0], self.weight, self.bias)
         weights = self.weight.split([part.shape[-1] for part in parts], dim=1)
         biases = [self.bias] + [None] * (len(parts) - 1)
-        return add_smallest_first([functional.linear(*term) for term in zip(parts, weights, biases, strict=True)])
+        return add_smallest_first([linear(*term) for term in zip(parts, weights, biases, strict=True)])
 
 
 def add_smallest_first(terms: list[Tensor]) -> Tensor:
@@ -42,7 +54,7 @@ class BatchNorm(nn.BatchNorm1d):
     """Over every axis but the last."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.flatten(0, -2)).view(input.shape)
+        return super().forward(input) if input.ndim == 2 else super().forward(input.flatten(0, -2)).view(input.shape)
 
 
 class SqueezeExcite(nn.Module):
@@ -80,9 +92,14 @@ class MLP(nn.Module):
             if activate_last or depth < len(widths):
                 layers += [*(layer(after) for layer in between), activation()]
         self.first, self.rest = layers[0], nn.Sequential(*layers[1:])
+        self.pointwise = SqueezeExcite not in between
 
     def forward(self, *parts: Tensor) -> Tensor:
-        return self.rest(self.first(*parts))
+        features = self.first(*parts)
+        if not self.pointwise or not self.rest:
+            return self.rest(features)
+        # As plain rows, no layer's result is a view. An activation in place on a view costs three copies going back.
+        return self.rest(features.flatten(0, -2)).unflatten(0, features.shape[:-1])
 
 
 def start_small(layer: nn.Module) -> None:

@@ -62,7 +62,7 @@ class AtlasDecoder(nn.Module):
         favour_coordinates(self.first, 2)  # the paper's recipe draws all weights again
         self.rest = nn.Sequential()
         for before, after in pairwise((*widths, 3)):
-            self.rest.extend([PatchNorm(patches, before), relu(), PatchLinear(patches, before, after)])
+            self.rest.extend([PatchNorm(patches, before), nn.ReLU(), PatchLinear(patches, before, after)])
 
     def forward(self, code: Tensor) -> Tensor:
         uv = self.grid

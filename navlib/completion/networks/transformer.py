@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from navlib import ops
-from navlib.completion.networks.edges import EdgeConv, EdgeGroupNorm
+from navlib.completion.networks.edges import EdgeConv
 from navlib.completion.networks.layers import MLP, Linear, max_pool, nearest, take
 
 NEIGHBOURS = 8
@@ -39,7 +39,7 @@ class Grouper(nn.Module):
         super().__init__()
         self.k, self.counts = dimensions.grouper_neighbours, (None, first_centres, None, last_centres)
         self.lift = Linear(3, 8)
-        self.layers = nn.ModuleList(EdgeConv(a, b, EdgeGroupNorm(b)) for a, b in pairwise((8, *dimensions.grouper)))
+        self.layers = nn.ModuleList(EdgeConv(a, b, nn.GroupNorm(4, b)) for a, b in pairwise((8, *dimensions.grouper)))
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         features = self.lift(points)

@@ -20,6 +20,7 @@ from navlib.evaluation.completion.study import (
     Plan,
     Report,
     Study,
+    Surface,
     chosen,
     galleries,
     told_the_truth,
@@ -48,6 +49,11 @@ def evaluate_intra(
     study = Study("intra", data, out, plan, hardware)
     tested = _test_shapes(study.shapes, plan.cases)
     study.claim_folder()
+    last_runs = {name: AS_SHIPPED if name == "msenet" else name for name in NETWORKS}
+    return study.in_stages(networks, last_runs, partial(_report, study, tested))
+
+
+def _report(study: Study, tested: dict[str, list[Shape]], networks: list[str]) -> Report:
     trained = partial(study.trained, points=POINTS)
     methods: dict[str, Method] = {name: told_the_truth(trained(name, name, frame="paper")) for name in networks}
     if "msenet" in networks:
@@ -94,16 +100,15 @@ def _test_shapes(shapes: Shapes, count: int) -> dict[str, list[Shape]]:
 def _cases(shapes: list[Shape]) -> list[Case]:
     cases = []
     for number, shape in enumerate(shapes):
-        assert shape.faces is not None
-        rng = np.random.default_rng([number, 3])
+        surface, rng = Surface.of(shape), np.random.default_rng([number, 3])
         for view in range(DEPTH_VIEWS):
             truth, second = shape.sample(POINTS[1], rng), shape.sample(POINTS[1], rng)
-            cases.append(Case(depth_view(shape, number, view, POINTS[0]), truth, second, shape.vertices, shape.faces))
+            cases.append(Case(depth_view(shape, number, view, POINTS[0]), truth, second, surface))
     return cases
 
 
 def _measure(points: Floats, case: Case) -> dict[str, float]:
-    side = float(np.ptp(case.vertices, axis=0).max())
+    side = float(np.ptp(case.surface.vertices, axis=0).max())
     points, truth = points / side, case.truth / side
     # EMD needs equal counts. A cloud with too few points repeats them.
     paired = np.resize(points[ops.farthest_points(points, min(len(points), len(truth)))], truth.shape)

@@ -12,7 +12,7 @@ from navlib.completion.augmentation import CROPPED_FROM, PAPER_VISIBLE
 from navlib.completion.elastic import ElasticCompleter
 from navlib.completion.searches import stored_template
 from navlib.completion.settings import Augmentation, Hardware
-from navlib.completion.shapes import Reader, Shapes
+from navlib.completion.shapes import Reader, Shape, Shapes, fingerprint
 from navlib.errors import NavlibError
 from navlib.evaluation import metrics
 from navlib.evaluation.completion.study import (
@@ -25,6 +25,7 @@ from navlib.evaluation.completion.study import (
     Report,
     Scores,
     Study,
+    Surface,
     chosen,
     galleries,
     told_the_truth,
@@ -80,9 +81,13 @@ def evaluate_liver(
     study = Study("liver", data, out, plan, hardware)
     if study.shapes.template is None:
         raise NavlibError(f"{study.shapes.name}: the liver protocol needs a folder that `navlib simulate` wrote.")
-    livers = study.shapes.split("test")[: plan.cases]
+    livers = [read() for read in study.shapes.split("test")[: plan.cases]]
     study.claim_folder()
+    last_runs = {network: _searched(network) for network in NETWORKS}
+    return study.in_stages(networks, last_runs, partial(_report, study, livers))
 
+
+def _report(study: Study, livers: list[Shape], networks: list[str]) -> Report:
     def trained(name: str, network: str, frame: str, rotation: str, noise: float) -> Callable[[], completion.Completer]:
         augmentation = Augmentation("crop", PAPER_VISIBLE, rotation, noise, outliers=0.0)
         return study.trained(name, network, points=POINTS, frame=frame, augmentation=augmentation)
@@ -91,8 +96,12 @@ def evaluate_liver(
     # One search serves all methods. Untrusted results count too, so that no hard case is left out.
     fit = lru_cache(len(livers) * len(TEST_VIEWPOINTS))(lambda case: elastic.template.register(case.cloud))
 
+    def pose(case: Case) -> Floats:
+        """Kept on disk, since each later network needs it too."""
+        return study.kept(f"searches/tests/{fingerprint(case.cloud):08x}", lambda: {"rigid": fit(case).rigid})["rigid"]
+
     def searching(model: Callable[[], completion.Completer]) -> Method:
-        return lambda case: model().complete(case.cloud, pose=fit(case).rigid)
+        return lambda case: model().complete(case.cloud, pose=pose(case))
 
     plain = {
         network + suffix: told_the_truth(trained(network + suffix, network, "paper", rotation, 0.0))
@@ -129,13 +138,13 @@ def make_cases(livers: Sequence[Reader], condition: Condition) -> list[Case]:
     cases = []
     for number, read in enumerate(livers):
         shape, rng = read(), np.random.default_rng([number, 3])
-        assert shape.faces is not None
+        surface = Surface.of(shape)
         truth, second = shape.sample(CROPPED_FROM, rng), shape.sample(CROPPED_FROM, rng)
         for viewpoint in TEST_VIEWPOINTS:
             cloud = crop(truth, viewpoint, round(condition.missing * CROPPED_FROM), POINTS[0])
             cloud = cloud + rng.normal(0, condition.noise, cloud.shape)
             turn = random_pose(rng, condition.rotation)[:3, :3].T
-            cases.append(Case(cloud @ turn, truth @ turn, second @ turn, shape.vertices @ turn, shape.faces))
+            cases.append(Case(cloud @ turn, truth @ turn, second @ turn, surface, turn.T))
     return cases
 
 

@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import asdict, dataclass, field
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,10 +16,9 @@ from navlib import completion
 from navlib.arrays import Floats, Indices
 from navlib.completion.datasets import open_shapes
 from navlib.completion.settings import SIZES, Budget, Hardware, Settings, check_choice
-from navlib.completion.shapes import Shapes
+from navlib.completion.shapes import Shape, Shapes
 from navlib.errors import NavlibError
 from navlib.evaluation.completion.tables import Table
-from navlib.evaluation.metrics import surface_distances
 from navlib.io.files import FilePath, atomic_path, reading
 
 VERSION = 1
@@ -43,12 +42,35 @@ class Plan:
 
 
 @dataclass(frozen=True, eq=False)
+class Surface:
+    """A true mesh. Its search tree takes longer to build than to use, so all of its cases share one."""
+
+    vertices: Floats
+    faces: Indices
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Surface":
+        return cls(np.ascontiguousarray(shape.vertices, float), np.ascontiguousarray(shape.faces, np.int64))
+
+    @cached_property
+    def _tree(self) -> Any:
+        import igl
+
+        tree = igl.AABB()
+        tree.init(self.vertices, self.faces)
+        return tree
+
+    def distances(self, points: Floats) -> Floats:
+        return np.sqrt(self._tree.squared_distance(self.vertices, self.faces, np.ascontiguousarray(points, float))[0])
+
+
+@dataclass(frozen=True, eq=False)
 class Case:
     cloud: Floats
     truth: Floats
     second_sample: Floats  # of the same surface: no completion that is sampled alike can score better
-    vertices: Floats
-    faces: Indices
+    surface: Surface
+    turn: Floats = field(default_factory=lambda: np.eye(3))  # the rotation from the surface to the clouds
 
 
 class Panel(NamedTuple):
@@ -95,14 +117,40 @@ class Study:
             with atomic_path(index) as path:
                 path.write_text(json.dumps(self.record, indent=1), encoding="utf-8")
 
+    def in_stages(self, asked: list[str], last_runs: dict[str, str], report: Callable[[list[str]], Report]) -> Report:
+        """Add one network at a time to those that the folder has, so that its tables are whole at any stop.
+
+        `last_runs` names the run that each of the protocol's networks trains last.
+        """
+        done = {network for network, run in last_runs.items() if self._model_path(run).exists()}
+        for network in [name for name in asked if name not in done] or asked[:1]:
+            done.add(network)
+            latest = report([name for name in last_runs if name in done])
+        return latest
+
+    def _model_path(self, name: str) -> Path:
+        return self.folder / "models" / f"{_file_name(name)}.safetensors"
+
+    def kept(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Arrays that are computed once, and then read from the folder."""
+        path = self.folder / f"{'/'.join(map(_file_name, name.split('/')))}.npz"
+        if not path.exists():
+            arrays = compute()
+            with atomic_path(path) as temporary:
+                np.savez(temporary, **arrays)
+        with reading(path), np.load(path) as stored:
+            return dict(stored)
+
     def trained(self, name: str, network: str, **choices: Any) -> Callable[[], "completion.Completer"]:
         """Train now, unless that is done. The model is loaded only if something is left to score."""
-        plan, path = self.plan, self.folder / "models" / f"{_file_name(name)}.safetensors"
+        plan, path = self.plan, self._model_path(name)
         settings = Settings(network, plan.size, budget=plan.budget, searches=plan.searches, seed=plan.seed, **choices)
-        tqdm.write(f"Run {len(self.runs) + 1}: {name}")
-        record = completion.train(self.shapes, path, settings, self.hardware, searches_folder=self.folder / "searches")
-        assert record is not None
-        self.runs[name] = record
+        if name not in self.runs:
+            tqdm.write(f"Run {len(self.runs) + 1}: {name}")
+            searches = self.folder / "searches"
+            record = completion.train(self.shapes, path, settings, self.hardware, searches_folder=searches)
+            assert record is not None
+            self.runs[name] = record
         return cache(lambda: completion.load(path))
 
     def score(
@@ -113,24 +161,23 @@ class Study:
         measure: Callable[[Floats, Case], dict[str, float]],
     ) -> dict[str, Scores]:
         """Every method on the same cases. The stored files hold each case's figures."""
+
+        def measured(name: str) -> dict[str, Any]:
+            self._need_libigl()
+            rows = []
+            shown: dict[str, Any] = {}
+            for case in tqdm(cases(), f"{condition}: {name}", leave=False):
+                points = methods[name](case)
+                errors = case.surface.distances(points @ case.turn)
+                rows.append(measure(points, case) | {SURFACE: float(errors.mean())})
+                shown = shown or {"points": points, "errors": errors}
+            return {"metrics": list(rows[0]), "values": [list(row.values()) for row in rows], **shown}
+
         cases, scores = cache(make_cases), {}
-        for name, method in methods.items():
-            path = self.folder / "scores" / _file_name(condition) / f"{_file_name(name)}.npz"
-            if not path.exists():
-                self._need_libigl()
-                rows = []
-                shown: dict[str, Any] = {}
-                for case in tqdm(cases(), f"{condition}: {name}", leave=False):
-                    points = method(case)
-                    errors = surface_distances(points, case.vertices, case.faces)
-                    rows.append(measure(points, case) | {SURFACE: float(errors.mean())})
-                    shown = shown or {"points": points, "errors": errors}
-                values = [list(row.values()) for row in rows]
-                with atomic_path(path) as temporary:
-                    np.savez(temporary, metrics=list(rows[0]), values=values, **shown)
-            with reading(path), np.load(path) as stored:
-                means = dict(zip(stored["metrics"].tolist(), stored["values"].mean(axis=0).tolist(), strict=True))
-                scores[name] = Scores(means, Panel(name, stored["points"], stored["errors"]))
+        for name in methods:
+            stored = self.kept(f"scores/{condition}/{name}", partial(measured, name))
+            means = dict(zip(stored["metrics"].tolist(), stored["values"].mean(axis=0).tolist(), strict=True))
+            scores[name] = Scores(means, Panel(name, stored["points"], stored["errors"]))
         return scores
 
     def _need_libigl(self) -> None:
@@ -162,7 +209,7 @@ def told_the_truth(model: Callable[[], "completion.Completer"]) -> Method:
 def chosen(networks: Sequence[str] | None, offered: Sequence[str]) -> list[str]:
     for name in networks or ():
         check_choice("network of this protocol", name, offered)
-    return [name for name in offered if not networks or name in networks]
+    return list(dict.fromkeys(networks or offered))
 
 
 def galleries(scores: dict[str, dict[str, Scores]]) -> dict[str, list[Panel]]:
