@@ -1,6 +1,7 @@
 """The distance from an instrument's tip to a warped structure, with its bound."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,27 +20,62 @@ class Clearance(NamedTuple):
     nearest: Floats  # the structure's point that is nearest to the tip, in the patient's frame
 
 
+class Obstacle:
+    """A structure of the model, prepared once for any number of tips and deformations.
+
+    `cells` are triangles, line segments or points. Only triangles have an inside.
+    """
+
+    def __init__(self, vertices: Floats, cells: Indices) -> None:
+        self.vertices = vertices
+        self._corners = np.ascontiguousarray(cells.T[np.minimum(np.arange(3), cells.shape[1] - 1)], np.int64)
+        edges = vertices[self._corners] - vertices[np.roll(self._corners, 1, axis=0)]
+        # How far a cell's points can be from its nearest corner, even if it is stretched threefold.
+        self._slack = 2 * np.sqrt(np.vecdot(edges, edges).max(axis=0))
+
+    def clearance(self, tip: Floats, moved: Floats, error_radius: Callable[[Floats], Floats]) -> Clearance:
+        """`moved` is where the vertices are now."""
+        import igl
+
+        offsets = moved - tip
+        reaches = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+        closest = reaches.take(self._corners).min(axis=0)
+        near = self._corners.T[closest - self._slack <= closest.min()]
+        (squared,), (cell,), (nearest,) = igl.point_mesh_squared_distance(tip[None], moved, near)
+        distance = float(np.sqrt(squared))
+
+        # A farther branch that is less certain may be the nearer one in truth.
+        beyond = reaches - distance
+        others = np.argsort(beyond)[np.unique(np.geomspace(1, len(moved), MOST_BOUNDS).astype(int)) - 1]
+        beyond[near[cell]] = 0
+        checked = np.r_[near[cell], others]
+        bound = float(np.max(error_radius(self.vertices[checked]) - beyond[checked]))
+        return Clearance(-distance if self._encloses(offsets) else distance, bound, nearest)
+
+    def _encloses(self, offsets: Floats) -> bool:
+        import igl
+
+        if any(axis.min() > 0 or axis.max() < 0 for axis in offsets.T):
+            return False
+        return bool(len(self._shell) and igl.winding_number(offsets, self._shell, np.zeros((1, 3)))[0] > 0.5)
+
+    @cached_property
+    def _shell(self) -> Indices:
+        """The triangles, wound outwards."""
+        from scipy.spatial import cKDTree
+
+        welded, faces = weld_and_orient(self.vertices, self._corners.T)
+        return cKDTree(self.vertices).query(welded)[1][faces].astype(np.int64)
+
+
 def measure_clearance(
     tip: Floats, structure: Any, warp: Callable[[Floats], Floats], error_radius: Callable[[Floats], Floats]
 ) -> Clearance:
     """`structure` is a surface, a volume mesh, centre lines or points. Only the first two have an inside."""
-    import igl
-
     vertices, elements = _elements(structure)
     if not len(vertices):
         raise NavlibError("The structure is empty. Give a tumour's or a vessel's mesh, or points.")
-    moved = warp(vertices)
-    (squared,), (element,), (nearest,) = igl.point_mesh_squared_distance(tip[None], moved, elements)
-    distance = float(np.sqrt(squared))
-    inside = _encloses(moved, elements, tip)
-
-    # A farther branch that is less certain may be the nearer one in truth.
-    beyond = np.linalg.norm(moved - tip, axis=1) - distance
-    others = np.argsort(beyond)[np.unique(np.geomspace(1, len(moved), MOST_BOUNDS).astype(int)) - 1]
-    beyond[elements[element]] = 0
-    checked = np.r_[elements[element], others]
-    bound = float(np.max(error_radius(vertices[checked]) - beyond[checked]))
-    return Clearance(-distance if inside else distance, bound, nearest)
+    return Obstacle(vertices, elements).clearance(tip, warp(vertices), error_radius)
 
 
 def _elements(structure: Any) -> tuple[Floats, Indices]:
@@ -51,12 +87,3 @@ def _elements(structure: Any) -> tuple[Floats, Indices]:
             return checked_points(surface, "structure"), elements.astype(np.int64)
     points = checked_points(structure, "structure").reshape(-1, 3)
     return points, np.arange(len(points)).repeat(3).reshape(-1, 3)
-
-
-def _encloses(vertices: Floats, elements: Indices, tip: Floats) -> bool:
-    import igl
-
-    if np.any((tip < vertices.min(axis=0)) | (tip > vertices.max(axis=0))):
-        return False
-    vertices, faces = weld_and_orient(vertices, elements)
-    return bool(len(faces) and igl.winding_number(vertices, faces, tip[None])[0] > 0.5)
