@@ -1,6 +1,9 @@
 """The two calls: `prepare` before surgery, `register` during it."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +12,9 @@ from numpy.typing import ArrayLike
 from navlib import io
 from navlib.completion.choosing import choose_completer
 from navlib.errors import NavlibError
+from navlib.io.clouds import Source
 from navlib.io.files import FilePath
+from navlib.io.models import Structures, read_anatomy
 from navlib.registration import inputs
 from navlib.registration.capture import Capture, check_usable, thin
 from navlib.registration.completing import Completer
@@ -17,6 +22,7 @@ from navlib.registration.locating import locate
 from navlib.registration.methods import METHODS, conclude
 from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
+from navlib.registration.sites import check_convention
 from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.solid import solidify
 
@@ -27,18 +33,22 @@ if TYPE_CHECKING:
 def prepare(
     model: "FilePath | pv.DataSet",
     *,
-    label: int | str | None = None,
+    label: int | str | Sequence[int | str] | None = None,
+    structures: Structures = (),
     units: str | None = None,
     space: str | None = None,
 ) -> Organ:
     """Repair a segmentation and work out how it deforms.
 
-    `model` is a surface, a volume mesh or a label map, in which `label` picks the organ. `units` and `space` describe
-    a model that does not say which it uses; the default is millimetres and LPS.
+    `model` is a surface, a volume mesh or a label map, in which `label` picks the organ. A label map's tumours and
+    vessels are stored with it, and so are `structures`: other labels, files, or a mapping from names to labels, files,
+    meshes or points. `units` and `space` describe what does not say which it uses; the default is millimetres and LPS.
     """
-    vertices, faces = io.read_model(model, label=label, units=units, space=space)
+    surface, parts, assumed = read_anatomy(model, label=label, structures=structures, units=units, space=space)
     with one_blas_thread():
-        organ = Organ.from_solid(solidify(vertices, faces, _name(model, "The model")))
+        organ = replace(Organ.from_solid(solidify(*surface, _name(model, "The model"))), stored_structures=parts)
+    for target in assumed:
+        check_convention(target, organ, None, None)
     # A rehearsal compiles and loads every kernel, so that nobody waits for one in theatre.
     locate(organ, Capture(thin(organ.samples.points[:500].astype(float))))
     return organ
@@ -46,7 +56,7 @@ def prepare(
 
 def register(
     organ: Organ,
-    capture: "FilePath | ArrayLike | pv.DataSet",
+    capture: Source,
     *,
     initial: ArrayLike | None = None,
     sensor: ArrayLike | None = None,
@@ -64,18 +74,28 @@ def register(
     """
     if method not in METHODS:
         raise NavlibError(f"Unknown method {method!r}. Use one of: {', '.join(METHODS)}.")
-    points = thin(io.read_cloud(capture, units=units, space=space))
+    cloud, camera = io.read_capture(capture, units=units, space=space)
+    points = thin(cloud)
     check_usable(points, _name(capture, "The capture"))
     known = Capture(
         points,
-        sensor=None if sensor is None else inputs.checked_point(sensor, "sensor"),
+        sensor=camera if sensor is None else inputs.checked_point(sensor, "sensor"),
         landmarks=inputs.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
         initial=None if initial is None else inputs.checked_pose(initial, "initial pose"),
     )
     chosen = choose_completer(completer, checked_organ(organ), method)
     fitted = locate(organ, known, persist=initial is None)
     completion = chosen.completion(fitted, points) if chosen else None
-    return conclude(method, fitted, known, completion)
+    result = conclude(method, fitted, known, completion)
+    return replace(result, capture=points, method=method, completer=_completer_name(completer, chosen))
+
+
+def _completer_name(choice: object, chosen: Completer | None) -> str:
+    if chosen is None:
+        return "none"
+    if isinstance(choice, str | PathLike) and choice != "auto":
+        return Path(choice).name
+    return type(chosen).__name__.removesuffix("Completer").lower() or "network"
 
 
 def _name(source: object, otherwise: str) -> str:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import typer
 
-from navlib.cli.sites import check_convention, find_sites, locate
 from navlib.errors import NavlibError
 from navlib.io import Convention, Target, atomic_folder
 from navlib.io.files import refuse_to_overwrite
 from navlib.io.meshes import write_mesh
+from navlib.io.structures import Structure
+from navlib.registration.sites import check_convention, find_sites, locate
 
 if TYPE_CHECKING:
     from navlib import Organ, Registration
@@ -89,7 +90,9 @@ class ResultWriter:
         for target in targets:
             check_convention(target, organ, units, space)
         self.targets = targets
-        self.sites = [site for target in targets for site in find_sites(target, organ)]
+        self.sites = [
+            site for target in targets for site in find_sites(target.path.name, Structure.of_target(target), organ)
+        ]
         if outside := [site.name for site in self.sites if site.outside]:
             more = f" and {len(outside) - _NAMED_OUTSIDE} more" if len(outside) > _NAMED_OUTSIDE else ""
             typer.echo(

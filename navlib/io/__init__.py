@@ -1,7 +1,8 @@
 """Files in and out. Units and frames end here: whatever is returned is in millimetres and LPS."""
 
-from navlib.io.clouds import read_cloud
+from navlib.io.clouds import read_capture, read_cloud
 from navlib.io.conventions import Convention
+from navlib.io.depth import DepthImage
 from navlib.io.files import atomic_folder, atomic_path
 from navlib.io.models import Model, read_model
 from navlib.io.poses import read_landmarks, read_matrix
@@ -9,10 +10,12 @@ from navlib.io.targets import Target, read_target
 
 __all__ = [
     "Convention",
+    "DepthImage",
     "Model",
     "Target",
     "atomic_folder",
     "atomic_path",
+    "read_capture",
     "read_cloud",
     "read_landmarks",
     "read_matrix",

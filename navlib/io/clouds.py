@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from navlib import poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.io.conventions import Convention
-from navlib.io.files import FilePath, damaged, input_file, reading, suffix_of
+from navlib.io.depth import DepthImage, checked_camera_pose
+from navlib.io.files import FilePath, damaged, input_file, read_npy, reading, suffix_of
 from navlib.io.markups import MARKUPS_SUFFIX, Markups
 from navlib.io.meshes import MESH_SUFFIXES, read_mesh
 from navlib.io.tables import TABLE_SUFFIXES, Table
@@ -22,15 +26,64 @@ if TYPE_CHECKING:
 
 CLOUD_SUFFIXES = (".npy", ".pcd", *TABLE_SUFFIXES, MARKUPS_SUFFIX, *MESH_SUFFIXES)
 
+Source: TypeAlias = "FilePath | ArrayLike | pv.DataSet | DepthImage | Sequence[Any]"
 
-def read_cloud(
-    source: FilePath | ArrayLike | pv.DataSet, *, units: str | None = None, space: str | None = None
-) -> Floats:
+
+def read_cloud(source: Source, *, units: str | None = None, space: str | None = None) -> Floats:
     """Read (n, 3) points in millimetres and LPS, without the rows that hold NaN or infinity. n may be zero.
 
-    `source` is an (n, 3) or (height, width, 3) array, a PyVista mesh or a path. `units` and `space` describe a source
-    that does not say which it uses. An array that needs no change is returned itself, not copied.
+    `source` is an (n, 3) or (height, width, 3) array, a PyVista mesh, a path or a DepthImage. A list of these, in
+    which each may be paired with its camera's 4x4 pose in millimetres, is read as one. `units` and `space` describe a
+    source that does not say which it uses. An array that needs no change is returned itself, not copied.
     """
+    return read_capture(source, units=units, space=space)[0]
+
+
+def read_capture(source: Source, *, units: str | None = None, space: str | None = None) -> tuple[Floats, Floats | None]:
+    """The points that `read_cloud` gives, and where the camera stood, if that is known and is one place."""
+    if not isinstance(source, list | tuple) or _is_posed(source) or not (source and _is_view(source[0])):
+        return _read_view(source, units, space)
+    if len(source) > 1 and any(isinstance(view, DepthImage) and view.pose is None for view in source):
+        raise NavlibError("Several depth images need their cameras' poses. Give each a pose, camera to patient.")
+    clouds, cameras = zip(*(_read_view(view, units, space) for view in source), strict=True)
+    one_camera = all(camera is not None and np.allclose(camera, cameras[0], atol=1) for camera in cameras)
+    return np.concatenate(clouds), cameras[0] if one_camera else None
+
+
+def _is_posed(source: Any) -> bool:
+    """Whether this is a pair of a capture and a matrix. Points come in threes, so no cloud has rows of four."""
+    if not (isinstance(source, list | tuple) and len(source) == 2):
+        return False
+    matrix = source[1]
+    if isinstance(matrix, list | tuple):
+        return len(matrix) == 4 and all(isinstance(row, list | tuple | np.ndarray) and len(row) == 4 for row in matrix)
+    return getattr(matrix, "shape", None) == (4, 4)
+
+
+def _is_view(item: Any) -> bool:
+    """Whether an item of a list is a capture, rather than one point."""
+    if isinstance(item, list | tuple):
+        return _is_posed(item) or (len(item) > 0 and isinstance(item[0], list | tuple | np.ndarray))
+    return isinstance(item, str | PathLike | DepthImage) or hasattr(item, "points") or getattr(item, "ndim", 0) > 1
+
+
+def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats, Floats | None]:
+    source, pose = view if _is_posed(view) else (view, None)
+    frame = Convention.of(None, space)
+    if isinstance(source, DepthImage):
+        if pose is not None and source.pose is not None:
+            raise NavlibError("A depth image was given two poses. Give it one, camera to patient.")
+        pose = source.pose if pose is None else pose
+        points = replace(source, pose=pose, units=source.units or units).points()
+        return frame.to_navlib(points), frame.to_navlib(np.zeros(3) if pose is None else np.asarray(pose)[:3, 3])
+    points = _read_one(source, units, space)
+    if pose is None:
+        return points, None
+    pose = checked_camera_pose(pose, Convention.of(units, None).factors[2])
+    return frame.to_navlib(poses.apply(pose, frame.from_navlib(points))), frame.to_navlib(pose[:3, 3])
+
+
+def _read_one(source: Any, units: str | None, space: str | None) -> Floats:
     if isinstance(source, str | PathLike):
         path = input_file(source, "capture", CLOUD_SUFFIXES)
         values, convention = _read_points(path, units, space)
@@ -54,12 +107,6 @@ def point_rows(values: Any, name: str) -> Floats:
     if points.size and (points.ndim not in (2, 3) or points.shape[-1] != 3):
         raise NavlibError(f"{name}: the array has the shape {points.shape}. Give (n, 3) or (height, width, 3) points.")
     return points.reshape(-1, 3)
-
-
-def read_npy(path: Path) -> Any:
-    """The array in an NPY file, which is never unpickled."""
-    with reading(path), path.open("rb") as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def _read_points(path: Path, units: str | None, space: str | None) -> tuple[Any, Convention]:

@@ -5,6 +5,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from navlib.errors import NavlibError
 
@@ -17,6 +20,11 @@ _DOUBLE_SUFFIXES = (".nii.gz", ".seg.nrrd", ".mrk.json")
 def suffix_of(path: Path) -> str:
     """The lower-case ending that names a file's format."""
     return next((double for double in _DOUBLE_SUFFIXES if path.name.lower().endswith(double)), path.suffix.lower())
+
+
+def stem_of(path: Path) -> str:
+    """A file's name without that ending."""
+    return path.name[: len(path.name) - len(suffix_of(path))]
 
 
 def input_file(source: FilePath, role: str, suffixes: Collection[str]) -> Path:
@@ -55,6 +63,12 @@ def reading(path: Path) -> Iterator[None]:
         raise NavlibError(f"{path}: no permission to read the file. Change its permissions.") from error
     except Exception as error:
         raise damaged(path, f"it does not parse as {suffix_of(path)}") from error
+
+
+def read_npy(path: Path) -> Any:
+    """The array in an NPY file, which is never unpickled."""
+    with reading(path), path.open("rb") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
 
 
 @contextmanager

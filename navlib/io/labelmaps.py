@@ -1,10 +1,11 @@
-"""The surface of one structure in a label map."""
+"""The surfaces of an organ and of its tumours and vessels in a label map."""
 
 from __future__ import annotations
 
 import gzip
-import os
 import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,20 +13,21 @@ import numpy as np
 
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
-from navlib.io.files import damaged, reading, suffix_of
+from navlib.io import belonging
+from navlib.io.files import reading, suffix_of
+from navlib.io.images import read_image, voxels_of
 
 if TYPE_CHECKING:
     import pyvista as pv
     import SimpleITK as sitk
 
-LABEL_MAP_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".seg.nrrd", ".nhdr", ".mha", ".mhd")
-MAX_VOXELS = 2**30
+Label = int | str
 MAX_LABELS = 500  # more than any atlas of the abdomen; a scan has thousands of grey values
 _CONTOURED_VOXELS = 3_000_000  # a liver then has voxels of about 1.3 mm, finer than navlib models it
 
 
 class Segment(NamedTuple):
-    """One structure of a label map. Only 3D Slicer's files have names and layers."""
+    """One structure of a label map. 3D Slicer's files have names and layers, and TotalSegmentator's have names."""
 
     value: int
     name: str = ""
@@ -35,73 +37,81 @@ class Segment(NamedTuple):
         return f"'{self.name}'" if self.name else str(self.value)
 
 
-def read_label_surface(path: Path, label: int | str | None) -> pv.PolyData:
-    """The closed surface, in the image's physical LPS coordinates, of the label with this value or name."""
-    import SimpleITK as sitk
+class LabelMap:
+    """The segments of one file. Surfaces are closed, and in the image's physical LPS coordinates."""
 
-    image = _read_image(path)
-    voxels = sitk.GetArrayViewFromImage(image).reshape(*image.GetSize()[::-1], -1)
-    segment = _choose(path, _named_segments(image) or _numbered_segments(path, voxels), label)
-    mask = (voxels[..., segment.layer] == segment.value).T
-    if not mask.any():
-        raise NavlibError(f"{path}: the segment {segment} is empty. Segment it, or choose another label.")
-    surface = _contour(mask, np.array(image.GetSpacing()))
-    surface.points = surface.points @ np.reshape(image.GetDirection(), (3, 3)).T + image.GetOrigin()
-    return surface
+    def __init__(self, path: Path) -> None:
+        self.path, self._image = path, read_image(path)
+        self._voxels, self._spacing = voxels_of(self._image).T, np.array(self._image.GetSpacing())
+        self.segments = _named_segments(self._image) or _numbered_segments(path, voxels_of(self._image))
+        if not self.segments:
+            raise NavlibError(f"{path}: the label map is empty. Segment the organ first.")
+        with reading(path):
+            self._boxes = _bounding_boxes(voxels_of(self._image), self.segments)
 
+    def choose(self, label: Label | None, option: str = "label option (--label)") -> Segment:
+        """The segment with this name or value. Without one, the only segment, or the one called liver."""
+        wanted = "liver" if label is None else str(label).strip().casefold()
+        matches = [segment for segment in self.segments if segment.name and segment.name.casefold() == wanted]
+        matches = matches or [segment for segment in self.segments if str(segment.value) == wanted]
+        if label is None and len(self.segments) == 1:
+            matches = self.segments
+        if len(matches) == 1 and matches[0] in self._boxes:
+            return matches[0]
+        if len(matches) == 1:
+            raise NavlibError(f"{self.path}: the segment {matches[0]} is empty. Segment it, or choose another label.")
+        if label is None:
+            cause = "the label map holds several structures"
+        else:
+            cause = f"several segments have the label {label!r}" if matches else f"there is no label {label!r}"
+        present = ", ".join(map(str, self.segments))
+        raise NavlibError(f"{self.path}: {cause}. Choose one with the {option}. Present: {present}.")
 
-def _read_image(path: Path) -> sitk.Image:
-    import SimpleITK as sitk
+    def names(self) -> dict[Segment, str]:
+        """A name of its own for each segment that is not empty."""
+        names, uses = {}, Counter[str]()
+        for segment in self._boxes:
+            name = segment.name or f"label {segment.value}"
+            uses[name] += 1
+            names[segment] = name if uses[name] == 1 else f"{name} ({uses[name]})"
+        return names
 
-    with reading(path):
-        path.open("rb").close()  # ITK would report a file without permission as a damaged one
-        reader = sitk.ImageFileReader()
-        reader.SetFileName(str(path))
-        reader.ReadImageInformation()
-        size = reader.GetSize()
-        if len(size) < 3 or min(size[:3]) < 2 or max(size[3:], default=1) > 1:
-            raise NavlibError(f"{path}: the image has the size {size}. Give a label map with three dimensions.")
-        count = int(np.prod(size, dtype=float)) * reader.GetNumberOfComponents()
-        if count > MAX_VOXELS:
-            raise NavlibError(f"{path}: the image has more than {MAX_VOXELS:,} voxels. Crop it to the organ.")
-        _check_length(path, reader, count)
-        image = reader.Execute()
-        return image[:, :, :, 0] if len(size) == 4 else image
+    def organ(self, label: Label | Sequence[Label] | None) -> tuple[pv.PolyData, list[Segment]]:
+        """The organ that one label or several make up, with the tissue of its parts, and which segments those are."""
+        labels = label if isinstance(label, list | tuple) else [label]
+        main, *parts = dict.fromkeys(self.choose(each) for each in labels or [None])  # type: ignore[arg-type]
+        solid = np.zeros(self._voxels.shape[1:], bool, order="F")
+        for segment in (main, *parts):
+            solid[self._boxes[segment]] |= self._mask(segment)
+        # In rounds, since a tumour's core touches only the tumour.
+        while found := self._enclosed(solid, [main, *parts]):
+            for segment in found:
+                belonging.absorb(solid, self._mask(segment), self._boxes[segment], self._spacing)
+            parts += found
+        return self._surface(solid, np.zeros(3)), parts
 
+    def surface(self, segment: Segment) -> pv.PolyData:
+        return self._surface(self._mask(segment), np.array([along.start for along in self._boxes[segment]]))
 
-def _check_length(path: Path, reader: sitk.ImageFileReader, count: int) -> None:
-    """ITK fills in what a short NIfTI file lacks, and complains of a short MetaImage on the terminal."""
-    suffix = suffix_of(path)
-    if suffix in (".nii", ".nii.gz"):
-        end = int(float(reader.GetMetaData("vox_offset"))) + count * int(reader.GetMetaData("bitpix")) // 8
-    elif suffix in (".mha", ".mhd"):
-        path, end = _metaimage_extent(path, reader, count)
-    else:
-        return
-    with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
-        file.seek(max(end - 1, 0))
-        if not file.read(2):
-            raise damaged(path, "it holds fewer voxels than its header declares")
+    def _enclosed(self, solid: Mask, known: list[Segment]) -> list[Segment]:
+        found = []
+        for segment, box in self._boxes.items():
+            # A map of two nameless labels is an organ and its tumours, as in LiTS.
+            name = segment.name or ("tumour" if len(self.segments) == 2 else "")
+            needed = belonging.needed_contact(name, known[0].name)
+            may_be = segment not in known and needed <= 1 and solid[box].any()
+            if may_be and belonging.contact(self._mask(segment), solid[box], self._spacing) >= needed:
+                found.append(segment)
+        return found
 
+    def _mask(self, segment: Segment) -> Mask:
+        return self._voxels[segment.layer][self._boxes[segment]] == segment.value
 
-def _metaimage_extent(path: Path, reader: sitk.ImageFileReader, count: int) -> tuple[Path, int]:
-    """The file that holds the voxels, and the least length that it must have."""
-    import SimpleITK as sitk
-
-    with path.open("rb") as file:
-        header = re.match(rb"(?s).*?ElementDataFile *= *([^\r\n]*)", file.read(2**16))
-    if not header or re.match(rb"LIST|.*%", header[1]):  # a file for each slice
-        return path, 0
-    packed = re.search(rb"CompressedDataSize = (\d+)", header[0])
-    plain = count * sitk.Image([1, 1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-    length = int(packed[1]) if packed else 0 if b"CompressedData = True" in header[0] else plain
-    name = os.fsdecode(header[1].strip())
-    if name.upper() == "LOCAL":
-        return path, header.end() + length
-    voxels = path.parent / name
-    if not voxels.is_file():
-        raise NavlibError(f"{path}: its voxels are in {name}, which is missing. Copy both files into one folder.")
-    return voxels, length
+    def _surface(self, mask: Mask, start: Indices | Floats) -> pv.PolyData:
+        surface = _contour(mask, self._spacing)
+        turn = np.reshape(self._image.GetDirection(), (3, 3))
+        surface.points = (np.asarray(surface.points) + start * self._spacing) @ turn.T + self._image.GetOrigin()
+        return surface
 
 
 def _named_segments(image: sitk.Image) -> list[Segment]:
@@ -122,23 +132,32 @@ def _numbered_segments(path: Path, voxels: Indices) -> list[Segment]:
     values = np.unique(np.concatenate([np.unique(plane[plane != 0]) for plane in voxels]))
     if voxels.shape[-1] > 1 or len(values) > MAX_LABELS or np.any(values != np.round(values)):
         raise NavlibError(f"{path}: this is a scan or a probability map, not a label map. Give the segmentation.")
-    return [Segment(int(value)) for value in values]
+    names = _nifti_names(path) if suffix_of(path) in (".nii", ".nii.gz") else {}
+    return [Segment(int(value), names.get(int(value), "")) for value in values]
 
 
-def _choose(path: Path, segments: list[Segment], label: int | str | None) -> Segment:
-    if not segments:
-        raise NavlibError(f"{path}: the label map is empty. Segment the organ first.")
-    wanted = str(label).strip().casefold()
-    named = [segment for segment in segments if segment.name and segment.name.casefold() == wanted]
-    matches = segments if label is None else named or [segment for segment in segments if str(segment.value) == wanted]
-    if len(matches) == 1:
-        return matches[0]
-    if label is None:
-        cause = "the label map holds several structures"
-    else:
-        cause = f"several segments have the label {label!r}" if matches else f"there is no label {label!r}"
-    present = ", ".join(map(str, segments))
-    raise NavlibError(f"{path}: {cause}. Choose one with the label option (--label). Present: {present}.")
+def _nifti_names(path: Path) -> dict[int, str]:
+    """TotalSegmentator writes a table of names between the header and the voxels."""
+    with gzip.open(path) if suffix_of(path) == ".nii.gz" else path.open("rb") as file:
+        entries = re.findall(rb'<Label Key="(\d+)"[^>]*><!\[CDATA\[(.*?)]]>', file.read(2**18))
+    return {int(value): name.decode(errors="replace") for value, name in entries}
+
+
+def _bounding_boxes(voxels: Indices, segments: list[Segment]) -> dict[Segment, belonging.Box]:
+    """The (x, y, z) range of each segment that is not empty, with four voxels to spare where the scan has them."""
+    from scipy import ndimage
+
+    boxes = {}
+    for layer in {segment.layer for segment in segments}:
+        values = np.unique([segment.value for segment in segments if segment.layer == layer])
+        ranks = np.zeros(voxels.shape[:3], np.uint16)
+        for plane, ranked in zip(voxels[..., layer], ranks, strict=True):
+            found = plane[filled := plane != 0]
+            ranked[filled] = (np.searchsorted(values, found) + 1) * np.isin(found, values)
+        for value, box in zip(values, ndimage.find_objects(ranks, len(values)), strict=True):
+            if box:
+                boxes[layer, value] = tuple(slice(max(along.start - 4, 0), along.stop + 4) for along in box[::-1])
+    return {segment: boxes[key] for segment in segments if (key := (segment.layer, segment.value)) in boxes}
 
 
 def _contour(mask: Mask, spacing: Floats) -> pv.PolyData:

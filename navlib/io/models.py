@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
 from os import PathLike
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
+from navlib.io.clouds import point_rows
 from navlib.io.conventions import Convention
-from navlib.io.files import FilePath, input_file, suffix_of
-from navlib.io.labelmaps import LABEL_MAP_SUFFIXES, read_label_surface
+from navlib.io.files import FilePath, input_file, stem_of, suffix_of
+from navlib.io.images import IMAGE_SUFFIXES
+from navlib.io.labelmaps import Label, LabelMap, Segment
 from navlib.io.meshes import MESH_SUFFIXES, read_mesh, single_mesh, triangles
+from navlib.io.structures import Structure
+from navlib.io.targets import TARGET_SUFFIXES, Target, read_target
 
 if TYPE_CHECKING:
     import pyvista as pv
 
-MODEL_SUFFIXES = MESH_SUFFIXES + LABEL_MAP_SUFFIXES
+Structures = Sequence[Any] | Mapping[str, Any]
+MODEL_SUFFIXES = MESH_SUFFIXES + IMAGE_SUFFIXES
+_FILE_SUFFIXES = TARGET_SUFFIXES + IMAGE_SUFFIXES
 # A factor of ten either way takes any adult liver out of this range.
 MIN_LENGTH_MM, MAX_LENGTH_MM = 35.0, 700.0
 MIN_THICKNESS_MM = 2.0
@@ -33,15 +44,68 @@ class Model(NamedTuple):
 def read_model(
     source: FilePath | pv.DataSet | pv.MultiBlock,
     *,
-    label: int | str | None = None,
+    label: Label | Sequence[Label] | None = None,
     units: str | None = None,
     space: str | None = None,
 ) -> Model:
     """Read an organ from a mesh file, a label map or a PyVista mesh.
 
-    `label` is a value or a segment's name in a label map. `units` ("mm", "cm", "m") and `space` ("LPS", "RAS")
-    describe a source that does not say which it uses.
+    `label` is a value or a segment's name in a label map, or several that make up the organ. `units` ("mm", "cm", "m")
+    and `space` ("LPS", "RAS") describe a source that does not say which it uses.
     """
+    return _read_organ(source, label, units, space)[0]
+
+
+def read_anatomy(
+    source: FilePath | pv.DataSet | pv.MultiBlock,
+    *,
+    label: Label | Sequence[Label] | None = None,
+    structures: Structures = (),
+    units: str | None = None,
+    space: str | None = None,
+) -> tuple[Model, dict[str, Structure], list[Target]]:
+    """The organ, its structures by name, and those of them whose units and frame were only assumed.
+
+    A label map gives every segment that is part of the organ. `structures` adds other segments, files, meshes or
+    points; a mapping names them, and a mesh or an array needs a name.
+    """
+    model, label_map, parts = _read_organ(source, label, units, space)
+    convention, physical = Convention.of(units, space), Convention.of(units, "LPS")
+    names = label_map.names() if label_map else {}
+    segments = {segment: names[segment] for segment in parts}
+    found: list[tuple[str, Structure]] = []
+    assumed = []
+    listed = structures if isinstance(structures, list | tuple | Mapping) else [structures]
+    for name, given in listed.items() if isinstance(listed, Mapping) else ((None, each) for each in listed):
+        is_path = isinstance(given, PathLike) or (isinstance(given, str) and suffix_of(Path(given)) in _FILE_SUFFIXES)
+        if is_path and suffix_of(Path(given)) in IMAGE_SUFFIXES:
+            found += _map_structures(name, input_file(given, "structure", IMAGE_SUFFIXES), physical)
+        elif is_path or isinstance(given, Target):
+            target = read_target(given, units=units, space=space) if is_path else given
+            assumed += [target] if is_path else []
+            found.append((name or stem_of(target.path), Structure.of_target(target)))
+        elif isinstance(given, str | Integral):
+            if label_map is None:
+                raise NavlibError(f"The structure {given!r} is no file that navlib reads, and the model has no labels.")
+            segment = label_map.choose(str(given), "structures option (--structures)")
+            segments[segment] = name or names[segment]
+        elif name is None:
+            raise NavlibError("A structure that is a mesh or an array needs a name. Give structures={'tumour': mesh}.")
+        else:
+            found.append((name, _given_structure(name, given, convention)))
+    if label_map:
+        found[:0] = [(name, _segment_structure(label_map, segment, physical)) for segment, name in segments.items()]
+    if repeated := [name for name, uses in Counter(str(name) for name, _ in found).items() if uses > 1]:
+        raise NavlibError(f"Two structures are called {repeated[0]!r}. Rename one of them.")
+    return model, {str(name): structure for name, structure in found}, assumed
+
+
+def _read_organ(
+    source: FilePath | pv.DataSet | pv.MultiBlock,
+    label: Label | Sequence[Label] | None,
+    units: str | None,
+    space: str | None,
+) -> tuple[Model, LabelMap | None, list[Segment]]:
     import pyvista as pv
 
     convention = Convention.of(units, space)
@@ -50,14 +114,46 @@ def read_model(
     elif isinstance(source, str | PathLike):
         path = input_file(source, "model", MODEL_SUFFIXES)
         name = str(path)
-        if suffix_of(path) in LABEL_MAP_SUFFIXES:
-            return _checked(name, read_label_surface(path, label), convention.unless_stated(space="LPS"))
+        if suffix_of(path) in IMAGE_SUFFIXES:
+            label_map = LabelMap(path)
+            surface, parts = label_map.organ(label)
+            return _checked(name, surface, convention.unless_stated(space="LPS")), label_map, parts
         mesh, convention = read_mesh(path, units, space)
     else:
         raise NavlibError(f"The model is a {type(source).__name__}. Give a path or a PyVista mesh.")
     if label is not None:
         raise NavlibError(f"{name}: a mesh has no labels. Leave out the label option, or give a label map.")
-    return _checked(name, mesh, convention)
+    return _checked(name, mesh, convention), None, []
+
+
+def _map_structures(name: str | None, path: Path, convention: Convention) -> list[tuple[str, Structure]]:
+    """Every segment of a label map other than the model's. A lone one takes the name of its file."""
+    label_map = LabelMap(path)
+    names = label_map.names()
+    if len(names) == 1:
+        names = {segment: name or segment.name or stem_of(path) for segment in names}
+    elif name:
+        names = {segment: f"{name} {own}" for segment, own in names.items()}
+    return [(own, _segment_structure(label_map, segment, convention)) for segment, own in names.items()]
+
+
+def _segment_structure(label_map: LabelMap, segment: Segment, convention: Convention) -> Structure:
+    structure = Structure.of_mesh(label_map.surface(segment))
+    return replace(structure, points=convention.to_navlib(structure.points))
+
+
+def _given_structure(name: str, given: Any, convention: Convention) -> Structure:
+    import pyvista as pv
+
+    if isinstance(given, pv.DataSet | pv.MultiBlock):
+        structure = Structure.of_mesh(single_mesh(given))
+    else:
+        structure = Structure.of_points(
+            point_rows([given] if np.ndim(given) == 1 else given, f"The structure {name!r}")
+        )
+    if not (structure.points.size and np.isfinite(structure.points).all()):
+        raise NavlibError(f"The structure {name!r} is empty, or holds NaN or infinity. Give finite points.")
+    return replace(structure, points=convention.to_navlib(structure.points))
 
 
 def _checked(name: str, mesh: pv.DataSet, convention: Convention) -> Model:

@@ -1,16 +1,19 @@
 """What a user knows of the pose beforehand: a matrix, or pairs of landmarks."""
 
 import re
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from navlib import poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.io.clouds import read_npy
 from navlib.io.conventions import Convention
-from navlib.io.files import FilePath, input_file, reading, suffix_of
+from navlib.io.files import FilePath, input_file, read_npy, reading, suffix_of
 from navlib.io.tables import TABLE_SUFFIXES, Table
 
+NUMBER_SUFFIXES = (".txt", ".csv", ".npy")
 _OWN = Convention()
 _MODEL_WORDS = {"model", "pre", "preop", "preoperative", "ct", "mr", "mri", "image", "source"}
 _PATIENT_WORDS = {"patient", "capture", "intra", "intraop", "intraoperative", "tracker", "target"}
@@ -41,22 +44,38 @@ def read_matrix(source: FilePath, *, model: Convention = _OWN, patient: Conventi
     The file's rotation takes the axes of `model` to those of `patient`, and its translation is in the units of
     `patient`.
     """
-    path = input_file(source, "matrix", (".txt", ".csv", ".npy"))
-    try:
-        if suffix_of(path) == ".npy":
-            values = read_npy(path)
-        else:
-            with reading(path):
-                text = re.sub(r"#.*", "", path.read_text(encoding="utf-8-sig"))
-            values = re.findall(r"[^\s,;\[\]]+", text)
-        matrix = np.array(values, dtype=float).reshape(4, 4)
-    except ValueError:
-        raise NavlibError(f"{path}: this is no 4x4 matrix. Write four rows of four numbers, such as -0.5.") from None
-    rotation = matrix[:3, :3]
-    if not np.isfinite(matrix).all() or not np.allclose(matrix[3], (0, 0, 0, 1)):
-        raise NavlibError(f"{path}: the matrix is not rigid. Its last row must be 0 0 0 1: transpose it if need be.")
-    if not np.allclose(rotation.T @ rotation, np.eye(3), atol=0.02) or np.linalg.det(rotation) < 0:
-        raise NavlibError(f"{path}: the matrix scales or mirrors. Give a rotation and a translation only.")
-    matrix[:3, :3] = np.sign(patient.factors)[:, None] * rotation * np.sign(model.factors)
+    path = input_file(source, "matrix", NUMBER_SUFFIXES)
+    numbers = read_numbers(path, "4x4 matrix. Write four rows of four numbers")
+    matrix = checked_rigid(numbers.reshape(4, 4) if numbers.size == 16 else numbers, f"{path}: the matrix")
+    matrix[:3, :3] *= np.outer(np.sign(patient.factors), np.sign(model.factors))
     matrix[:3, 3] *= patient.factors
     return matrix
+
+
+def read_numbers(path: Path, wanted: str) -> Floats:
+    """All the numbers of a small file, however they are laid out."""
+    if suffix_of(path) == ".npy":
+        values = read_npy(path)
+    else:
+        with reading(path):
+            values = re.findall(r"[^\s,;\[\]]+", re.sub(r"#.*", "", path.read_text(encoding="utf-8-sig")))
+    try:
+        return np.array(values, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise NavlibError(f"{path}: this holds no {wanted}, such as -0.5.") from None
+
+
+def checked_rigid(values: ArrayLike, name: str) -> Floats:
+    """A rigid 4x4 matrix, with any rounding in its rotation mended."""
+    try:
+        matrix = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all():
+        raise NavlibError(f"{name} is no 4x4 matrix. Give four rows of four finite numbers, such as -0.5.")
+    if not np.allclose(matrix[3], (0, 0, 0, 1), atol=1e-6):
+        raise NavlibError(f"{name} is not rigid. The last row of a 4x4 pose is 0 0 0 1: transpose it if need be.")
+    left, stretches, right = np.linalg.svd(matrix[:3, :3])
+    if np.abs(stretches - 1).max() > 0.02 or np.linalg.det(matrix) < 0:
+        raise NavlibError(f"{name} scales or mirrors. Give a rotation and a translation only.")
+    return poses.compose(left @ right, matrix[:3, 3])

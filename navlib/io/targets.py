@@ -11,9 +11,9 @@ import numpy as np
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.io.clouds import point_rows, read_npy
+from navlib.io.clouds import point_rows
 from navlib.io.conventions import Convention
-from navlib.io.files import FilePath, atomic_path, input_file, suffix_of
+from navlib.io.files import FilePath, atomic_path, input_file, read_npy, suffix_of
 from navlib.io.markups import MARKUPS_SUFFIX, Markups
 from navlib.io.meshes import MESH_SUFFIXES, read_mesh, write_mesh
 from navlib.io.tables import TABLE_SUFFIXES, Table

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from navlib import poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io.poses import checked_rigid
 
 MAX_LANDMARKS = 1_000
 MAX_MM = 1e7
@@ -39,13 +39,7 @@ def checked_point(values: ArrayLike, name: str) -> Floats:
 
 def checked_pose(values: ArrayLike, name: str) -> Floats:
     """A rigid 4x4 matrix, with any rounding in its rotation mended."""
-    matrix = _finite(values, name)
-    if matrix.shape != (4, 4) or not np.allclose(matrix[3], (0, 0, 0, 1), atol=1e-6):
-        raise NavlibError(f"The {name} is no 4x4 matrix that ends in the row 0 0 0 1. Give one, model to patient.")
-    left, stretches, right = np.linalg.svd(matrix[:3, :3])
-    if np.abs(stretches - 1).max() > 0.02 or np.linalg.det(matrix) < 0:
-        raise NavlibError(f"The {name} scales or mirrors. Give a rotation and a translation in millimetres only.")
-    return poses.compose(left @ right, matrix[:3, 3])
+    return checked_rigid(_finite(values, name), f"The {name}")
 
 
 def checked_landmarks(values: ArrayLike) -> Floats:

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
+from navlib.io.structures import Structure
 from navlib.registration import storage
 from navlib.registration.inputs import checked_points
 from navlib.registration.modes import Modes, reduce_body
@@ -33,7 +34,8 @@ class Organ:
     lattice: Lattice
     samples: Samples
     modes: Modes
-    learned: dict[str, Floats] = field(default_factory=dict)  # the arrays of its own completer, if it has one
+    learned: dict[str, NDArray[Any]] = field(default_factory=dict)  # the arrays of its own completer, if it has one
+    stored_structures: dict[str, Structure] = field(default_factory=dict)
 
     @classmethod
     def from_solid(cls, solid: Solid) -> "Organ":
@@ -48,7 +50,7 @@ class Organ:
 
     def save(self, path: FilePath) -> None:
         """Write one file, by convention *.organ."""
-        storage.write_organ(path, (self.solid, self.lattice, self.samples, self.modes))
+        storage.write_arrays(path, storage.FORMAT, storage.organ_arrays(self))
 
     def __repr__(self) -> str:
         return f"<Organ of {self.solid.volume / 1000:.0f} ml>"
@@ -59,6 +61,11 @@ class Organ:
         import pyvista as pv
 
         return pv.PolyData.from_regular_faces(self.solid.vertices.astype(float), self.solid.faces.astype(int))
+
+    @property
+    def structures(self) -> "dict[str, pv.PolyData]":
+        """Its tumours, vessels and points by name, in the model's frame."""
+        return {name: structure.mesh() for name, structure in self.stored_structures.items()}
 
     def contains(self, points: ArrayLike) -> Mask:
         """Which points of the model's frame lie inside the organ."""

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io.files import FilePath
 from navlib.registration.clearance import Clearance, measure_clearance
 from navlib.registration.completing import Completion
 from navlib.registration.inputs import checked_point, checked_points, is_mesh
-from navlib.registration.organ import Organ
+from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.trust import Diagnostics, diagnose, distrust
 from navlib.registration.uncertainty import NextView, Uncertainty
 from navlib.registration.warp import Warp
@@ -32,6 +33,9 @@ class Registration:
     landmark_residuals: Floats  # from each warped model landmark to its partner
     uncertainty: Uncertainty
     completion: Completion | None = None  # what the completer guessed, if one was used
+    capture: Floats | None = None  # the captured points that the fit used
+    method: str = "elastic"
+    completer: str = "none"
 
     @classmethod
     def judged(
@@ -45,6 +49,19 @@ class Registration:
         return cls(
             distrust(diagnostics, landmarks, residuals, anchored), diagnostics, residuals, uncertainty, completion
         )
+
+    @classmethod
+    def load(cls, path: FilePath, organ: Organ | None = None) -> "Registration":
+        """Read a file that `save` wrote, or the folder of `navlib register`. `organ` is for one saved without it."""
+        from navlib.registration.saving import read_result
+
+        return read_result(path, None if organ is None else checked_organ(organ))
+
+    def save(self, path: FilePath, *, organ: bool = True) -> None:
+        """Write one file, by convention *.result. Many results of one organ can each leave it out."""
+        from navlib.registration.saving import write_result
+
+        write_result(path, self, organ)
 
     def __repr__(self) -> str:
         verdict = "trusted" if self.trusted else f"UNTRUSTED: {self.reason}"
@@ -67,6 +84,11 @@ class Registration:
     def surface(self) -> "pv.PolyData":
         """The whole deformed organ."""
         return self.warp(self.organ.surface)
+
+    @cached_property
+    def structures(self) -> "dict[str, pv.PolyData]":
+        """The organ's tumours, vessels and points by name, in the patient's frame."""
+        return {name: self.warp(mesh) for name, mesh in self.organ.structures.items()}
 
     @overload
     def warp(self, geometry: "pv.DataSet") -> Any: ...
@@ -113,6 +135,8 @@ class Registration:
         return {
             "trusted": self.trusted,
             "reason": self.reason,
+            "method": self.method,
+            "completer": self.completer,
             "rigid": self.rigid.tolist(),
             "diagnostics": asdict(self.diagnostics),
             "landmark_residuals": self.landmark_residuals.tolist(),

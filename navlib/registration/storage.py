@@ -1,22 +1,37 @@
 """The organ file: plain arrays in a zip, with a version and no pickle."""
 
+import json
 import zipfile
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from navlib.errors import NavlibError
 from navlib.io.files import MAX_FILE_BYTES, FilePath, atomic_path, damaged, reading
+from navlib.io.structures import Structure
 from navlib.registration.modes import BENDING_MODES, MODE_COUNT, PATCH_COUNT, Modes
 from navlib.registration.samples import REGION_COUNT, SAMPLE_COUNT, Samples
 from navlib.simulation.lattice import Lattice
 from navlib.simulation.solid import Solid
 
-VERSION = 1
-VERSION_KEY = "navlib_organ_version"
-Parts = tuple[Solid, Lattice, Samples, Modes]
+if TYPE_CHECKING:
+    from navlib.registration.organ import Organ
+
+
+class Format(NamedTuple):
+    kind: str
+    version: int
+    command: str  # that makes such a file
+
+    @property
+    def key(self) -> str:
+        return f"navlib_{self.kind}_version"
+
+
+FORMAT = Format("organ", 2, "navlib prepare")  # version 1 had neither structures nor learned arrays
+Fields = tuple[Solid, Lattice, Samples, Modes, dict[str, Any], dict[str, Structure]]
 
 # Each array's type and shape. A word is a length that must agree wherever it appears.
 _LAYOUT: dict[str, tuple[str, tuple[int | str, ...]]] = {
@@ -52,36 +67,80 @@ _POINTS_INTO = {
 _MAX_GRID_POINTS = 5_000_000
 
 
-def write_organ(path: FilePath, parts: Parts) -> None:
-    arrays: dict[str, Any] = {_key(type(part), f.name): getattr(part, f.name) for part in parts for f in fields(part)}
+def write_arrays(path: FilePath, form: Format, arrays: dict[str, Any]) -> None:
     with atomic_path(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, **{VERSION_KEY: VERSION}, **arrays)  # type: ignore[arg-type]
+        np.savez(file, allow_pickle=False, **arrays | {form.key: form.version})
 
 
-def read_organ(source: FilePath) -> Parts:
-    path = Path(str(source)).expanduser()
+def read_arrays(path: Path, form: Format) -> dict[str, Any]:
+    """Every array of a file of this format. The zip's checksums vouch for their bytes."""
     if not path.is_file():
-        raise NavlibError(f"{path}: no such file. Check the path of the organ.")
+        raise NavlibError(f"{path}: no such file. Check the path of the {form.kind}.")
+    mend = f"Make one with `{form.command}`."
     with reading(path):
         if not zipfile.is_zipfile(path):
-            raise NavlibError(f"{path}: this is no organ file, or it is cut short. Make one with `navlib prepare`.")
+            raise NavlibError(f"{path}: this is no {form.kind} file, or it is cut short. {mend}")
         with np.load(path, allow_pickle=False) as archive:
-            if VERSION_KEY not in archive:
-                raise NavlibError(f"{path}: this is no organ file. Make one with `navlib prepare`.")
+            if form.key not in archive:
+                raise NavlibError(f"{path}: this is no {form.kind} file. {mend}")
             if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_FILE_BYTES:
                 raise damaged(path, "it unpacks to more than 2 GiB")
-            if (version := int(archive[VERSION_KEY])) > VERSION:
-                raise NavlibError(f"{path}: the organ's format is version {version}, not {VERSION}. Upgrade navlib.")
-            arrays = {key: np.asarray(archive[key], order="C") for key in _LAYOUT}
-    if fault := _first_fault(arrays):
-        raise damaged(path, f"{fault} is inconsistent")
-    values: dict[str, Any] = {key: array if array.ndim else float(array) for key, array in arrays.items()}
+            _check_version(path, form, archive)
+            return {key: np.asarray(archive[key], order="C") for key in archive}
+
+
+def organ_arrays(organ: "Organ") -> dict[str, Any]:
+    parts = organ.solid, organ.lattice, organ.samples, organ.modes
+    arrays = {_key(type(part), field.name): getattr(part, field.name) for part in parts for field in fields(part)}
+    # Names are the user's text, so they are kept out of the zip's own names.
+    labels = {name: structure.labels for name, structure in organ.stored_structures.items()}
+    arrays["contents"] = json.dumps({"learned": list(organ.learned), "structures": labels})
+    arrays |= {f"learned.{number}": array for number, array in enumerate(organ.learned.values())}
+    for number, structure in enumerate(organ.stored_structures.values()):
+        arrays |= {f"structure.{number}.points": structure.points, f"structure.{number}.cells": structure.cells}
+    return arrays | {FORMAT.key: FORMAT.version}
+
+
+def read_organ(source: FilePath) -> Fields:
+    path = Path(str(source)).expanduser()
+    return organ_fields(path, read_arrays(path, FORMAT))
+
+
+def organ_fields(path: Path, arrays: dict[str, Any]) -> Fields:
+    """What an Organ is made of, checked."""
+    with reading(path):
+        _check_version(path, FORMAT, arrays)
+        if fault := _first_fault(arrays):
+            raise damaged(path, f"{fault} is inconsistent")
+        contents = {"learned": [], "structures": {}} if arrays[FORMAT.key] == 1 else json.loads(str(arrays["contents"]))
+        learned = {name: arrays[f"learned.{number}"] for number, name in enumerate(contents["learned"])}
+        structures = {
+            name: Structure(arrays[f"structure.{number}.points"], arrays[f"structure.{number}.cells"], tuple(labels))
+            for number, (name, labels) in enumerate(contents["structures"].items())
+        }
+        faults = [name for name, array in learned.items() if array.dtype.kind not in "biufc"]
+        if faults := faults + [name for name, structure in structures.items() if not _is_sound(structure)]:
+            raise damaged(path, f"{faults[0]!r} is inconsistent")
+    values: dict[str, Any] = {key: arrays[key] if arrays[key].ndim else float(arrays[key]) for key in _LAYOUT}
     values["lattice.shape"] = tuple(arrays["lattice.shape"].tolist())
 
     def build(part: Any) -> Any:
         return part(*(values[_key(part, field.name)] for field in fields(part)))
 
-    return build(Solid), build(Lattice), build(Samples), build(Modes)
+    return build(Solid), build(Lattice), build(Samples), build(Modes), learned, structures
+
+
+def _check_version(path: Path, form: Format, arrays: Any) -> None:
+    if (version := int(arrays[form.key])) > form.version:
+        raise NavlibError(f"{path}: the {form.kind}'s format is version {version}, not {form.version}. Upgrade navlib.")
+
+
+def _is_sound(structure: Structure) -> bool:
+    points, cells = structure.points, structure.cells
+    if (points.dtype.kind, cells.dtype.kind, points.shape[1:]) != ("f", "i", (3,)) or not np.isfinite(points).all():
+        return False
+    shaped = cells.shape[1:] in ((1,), (2,), (3,)) and len(structure.labels) in (0, len(points))
+    return shaped and 0 <= cells.min() <= cells.max() < len(points)
 
 
 def _key(part: type, field: str) -> str:

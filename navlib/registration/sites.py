@@ -10,7 +10,7 @@ import numpy as np
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
 from navlib.io import Convention, Target
-from navlib.io.meshes import triangles
+from navlib.io.structures import Structure
 
 if TYPE_CHECKING:
     from navlib import Organ, Registration
@@ -36,13 +36,13 @@ class Site:
         return f"{self.file} ({self.label})" if self.label else self.file
 
 
-def find_sites(target: Target, organ: Organ) -> list[Site]:
-    """The sites of one file."""
-    parts = _parts(target)
+def find_sites(name: str, structure: Structure, organ: Organ) -> list[Site]:
+    """The sites of one file or stored structure."""
+    parts = _parts(structure)
     samples = [_sample(points) for _, points in parts]
     inside = np.split(_in_organ(organ, np.vstack(samples)), np.cumsum([len(points) for points in samples]))
     return [
-        Site(target.path.name, label, points.mean(axis=0), sample, bool(within.mean() < 0.5))
+        Site(name, label, points.mean(axis=0), sample, bool(within.mean() < 0.5))
         for (label, points), sample, within in zip(parts, samples, inside, strict=False)
     ]
 
@@ -67,6 +67,7 @@ def check_convention(target: Target, organ: Organ, units: str | None, space: str
                     f" {'at the origin' if huddled else 'outside the organ'}; in {other.units} and {other.space} it"
                     f" lies inside. Say which it is with --target-units {other.units} --target-space {other.space},"
                     " or correct the model's --units and --space."
+                    " In Python, give what navlib.io.read_target returns for those."
                 )
 
 
@@ -95,15 +96,13 @@ def _millimetres(value: float) -> float | None:
     return round(float(value), 2) if np.isfinite(value) else None
 
 
-def _parts(target: Target) -> list[tuple[str, Floats]]:
-    whole = [("", target.points)]
-    surface = None if target.mesh is None else triangles(target.mesh)
-    if surface is None or surface.n_cells == 0:
-        if len(target.points) > MAX_SITES:
-            return whole
-        labels = target.labels or [str(number + 1) for number in range(len(target.points))]
-        return list(zip(labels, target.points[:, None], strict=True))
-    surface = surface.clean().connectivity()
+def _parts(structure: Structure) -> list[tuple[str, Floats]]:
+    if structure.cells.shape[1] == 1:
+        if len(structure.points) > MAX_SITES:
+            return [("", structure.points)]
+        labels = structure.labels or [str(number + 1) for number in range(len(structure.points))]
+        return list(zip(labels, structure.points[:, None], strict=True))
+    surface = structure.mesh().clean().connectivity()
     regions, points = surface.point_data["RegionId"], np.asarray(surface.points)
     if not 0 < regions.max() < MAX_SITES:
         return [("", points)]

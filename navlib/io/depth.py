@@ -1,0 +1,173 @@
+"""Depth images, and the pinhole camera that turns them into points."""
+
+import json
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from navlib.arrays import Floats
+from navlib.errors import NavlibError
+from navlib.io.conventions import Convention
+from navlib.io.files import FilePath, input_file, read_npy, reading, suffix_of
+from navlib.io.poses import NUMBER_SUFFIXES, checked_rigid, read_numbers
+
+DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".npy")
+MAX_PIXELS = 20_000_000
+_POSE_IN_METRES = 5.0  # no camera stands this few millimetres from the origin, unless exactly on it
+
+
+@dataclass(frozen=True, eq=False)
+class DepthImage:
+    """One undistorted frame of a depth camera, whose own frame has x to the right, y down and z ahead.
+
+    `depth` is (height, width), along z, and zero or NaN where unknown. `units` are its own: "mm", "cm", "m", or the
+    millimetres in one count. `intrinsics` are a 3x3 matrix or (fx, fy, cx, cy), in pixels. `mask` is non-zero on the
+    organ. `pose` is 4x4, camera to patient, in millimetres.
+    """
+
+    depth: ArrayLike
+    intrinsics: ArrayLike
+    mask: ArrayLike | None = None
+    pose: ArrayLike | None = None
+    units: str | float | None = None
+
+    def __post_init__(self) -> None:
+        self._checked()
+
+    @classmethod
+    def read(
+        cls,
+        depth: FilePath,
+        intrinsics: FilePath,
+        mask: FilePath | None = None,
+        pose: ArrayLike | None = None,
+        units: str | float | None = None,
+    ) -> "DepthImage":
+        """From a 16-bit PNG, a TIFF or an NPY file, a file of intrinsics, and a mask that is black off the organ."""
+        pixels = _read_pixels(input_file(depth, "depth image", DEPTH_SUFFIXES))
+        camera = _read_intrinsics(input_file(intrinsics, "intrinsics", (".json", *NUMBER_SUFFIXES)), pixels.shape)
+        chosen = None if mask is None else _read_mask(input_file(mask, "mask", DEPTH_SUFFIXES))
+        try:
+            return cls(pixels, camera, chosen, pose, units)
+        except NavlibError as error:
+            raise NavlibError(f"{depth}: {error}") from error
+
+    def points(self) -> Floats:
+        """(n, 3) in millimetres: a point for each pixel that has a depth and is not masked out."""
+        depth, camera, mask, pose, millimetres = self._checked()
+        # Cameras mark a missing depth with zero, NaN, or the largest value that they can store.
+        known = (depth > 0) & (depth < (np.inf if depth.dtype.kind == "f" else np.iinfo(depth.dtype).max))
+        chosen = np.flatnonzero(known if mask is None else known & mask)
+        along = depth.take(chosen) * np.float64(millimetres)
+        rows, columns = np.divmod(chosen.astype(np.int32), depth.shape[1])
+        to_patient = np.column_stack([pose[:3, :3] @ np.linalg.inv(camera), pose[:3, 3]])
+        return np.stack([columns * along, rows * along, along, np.ones(len(along))]).T @ to_patient.T
+
+    def _checked(self) -> tuple[Any, Floats, Any, Floats, float]:
+        depth = _plane(self.depth, "depth image")
+        if depth.dtype.itemsize == 1:
+            raise NavlibError("The depth image has 8 bits, so it is a picture of depths. Give 16 bits or floats.")
+        mask = None if self.mask is None else _plane(self.mask, "mask")
+        if mask is not None and mask.shape != depth.shape:
+            raise NavlibError(f"The mask has the shape {mask.shape}, and the depths {depth.shape}. Give both one size.")
+        if mask is not None and mask.dtype.kind == "f" and not np.isin(mask, (0, 1)).all():
+            raise NavlibError("The mask holds probabilities. Give 0 off the organ and 1 on it, such as mask > 0.5.")
+        millimetres = _millimetres(self.units)
+        pose = np.eye(4) if self.pose is None else checked_camera_pose(self.pose, millimetres)
+        return depth, _camera(self.intrinsics, depth.shape), None if mask is None else mask != 0, pose, millimetres
+
+
+def checked_camera_pose(values: ArrayLike, millimetres: float) -> Floats:
+    """The pose of a camera whose unit of length is so many millimetres."""
+    pose = checked_rigid(values, "The camera's pose")
+    if millimetres == 1000 and 1e-6 < np.linalg.norm(pose[:3, 3]) < _POSE_IN_METRES:
+        raise NavlibError("The camera's pose seems to be in metres, as its capture is. Give poses in millimetres.")
+    return pose
+
+
+def _millimetres(units: Any) -> float:
+    if not isinstance(units, Real):
+        return float(Convention.of(units, None).factors[2])
+    if not 0 < float(units) < np.inf:
+        raise NavlibError(f"A count of depth cannot be {units} mm. Give mm, cm, m, or a positive number.")
+    return float(units)
+
+
+def _plane(values: ArrayLike, name: str) -> Any:
+    try:
+        pixels = np.asarray(values)
+    except ValueError:
+        raise NavlibError(f"The rows of the {name} differ in length. Give a (height, width) array.") from None
+    if pixels.ndim == 3 and 1 in (pixels.shape[0], pixels.shape[2]):
+        pixels = pixels.squeeze(0 if pixels.shape[0] == 1 else 2)
+    if pixels.ndim != 2 or pixels.dtype.kind not in "fiub" or min(pixels.shape) <= 3:
+        raise NavlibError(f"The {name} has the shape {pixels.shape}. Give (height, width) numbers, one a pixel.")
+    if pixels.size > MAX_PIXELS:
+        raise NavlibError(f"The {name} has {pixels.size:,} pixels. Give at most {MAX_PIXELS:,}.")
+    return pixels
+
+
+def _camera(intrinsics: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    try:
+        numbers = np.array(intrinsics, dtype=float).ravel()
+        if len(numbers) == 4:
+            numbers = np.array([numbers[0], 0, numbers[2], 0, numbers[1], numbers[3], 0, 0, 1])
+        camera = numbers.reshape(3, 3)
+    except (TypeError, ValueError):
+        raise NavlibError("The intrinsics are neither a 3x3 matrix nor fx, fy, cx, cy. Give one of those.") from None
+    if not np.isfinite(camera).all() or camera[1, 0] or camera[2].tolist() != [0, 0, 1]:
+        raise NavlibError("The intrinsics are no camera matrix. Its last row must be 0 0 1: transpose it if need be.")
+    (fx, _, cx), (_, fy, cy) = camera[:2]
+    if min(fx, fy) < max(shape) / 20 or not (0 < cx < shape[1] - 1 and 0 < cy < shape[0] - 1):
+        raise NavlibError(
+            f"The intrinsics (fx {fx:g}, fy {fy:g}, cx {cx:g}, cy {cy:g}) do not suit an image {shape[1]} wide and"
+            f" {shape[0]} high. Give them in pixels for this resolution, and mask the image rather than crop it."
+        )
+    return camera
+
+
+def _read_pixels(path: Path) -> Any:
+    from PIL import Image
+
+    if suffix_of(path) == ".npy":
+        return read_npy(path)
+    with reading(path), Image.open(path) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise NavlibError(f"{path}: the image has more than {MAX_PIXELS:,} pixels. Give a smaller one.")
+        return np.asarray(image)
+
+
+def _read_mask(path: Path) -> Any:
+    pixels = _read_pixels(path)
+    if pixels.ndim != 3 or pixels.shape[2] not in (2, 3, 4):
+        return pixels
+    if pixels.shape[2] == 3:
+        return pixels.any(axis=2)
+    return pixels[..., :-1].any(axis=2) & (pixels[..., -1] > 0)  # the last channel is opacity
+
+
+def _read_intrinsics(path: Path, shape: tuple[int, ...]) -> Floats:
+    """Plain numbers, Open3D's JSON, or JSON with fx, fy and either cx, cy or RealSense's ppx, ppy."""
+    if suffix_of(path) != ".json":
+        return read_numbers(path, "intrinsics. Write fx, fy, cx and cy, or three rows of three numbers")
+    with reading(path):
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+    try:
+        size = (int(record.get("height", shape[0])), int(record.get("width", shape[1])))
+        if "intrinsic_matrix" in record:
+            camera = np.array(record["intrinsic_matrix"], dtype=float).reshape(3, 3, order="F")
+        else:
+            keys = ("fx", "fy", "cx", "cy") if "cx" in record else ("fx", "fy", "ppx", "ppy")
+            camera = np.array([record[key] for key in keys], dtype=float)
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        raise NavlibError(f"{path}: these are no intrinsics of a depth image. Give fx, fy, cx and cy.") from None
+    if size != shape[:2]:
+        raise NavlibError(
+            f"{path}: these intrinsics are for {size[1]} x {size[0]} pixels, and the depth image has"
+            f" {shape[1]} x {shape[0]}. Give those of this resolution."
+        )
+    return camera
