@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from navlib.completion import NETWORKS, Completer
+from navlib.completion.accuracy import Accuracy
 from navlib.completion.datasets import generated_vessels, open_shapes
 from navlib.completion.examples import Examples
 from navlib.completion.weights import Blueprint
@@ -65,7 +66,9 @@ def main():
         network = blueprint.build()
         scaled = replace(examples, scale=scale, true_samples=network.TRUE_SAMPLES)
         times = step_times(network, scaled)
-        inference = inference_time(Completer(name, blueprint, network, None, {}), scaled[0][0] * scale)
+        inference = inference_time(
+            Completer(name, blueprint, network.eval(), None, Accuracy([0], [0]), {}), scaled[0][0] * scale
+        )
         shares = "".join(f"{share:8.0%}" for share in times / times.sum())
         count, rate = sum(p.numel() for p in network.parameters()), network.recipe.batch / times.sum()
         print(f"{name:11} {count:10,} {rate:10.0f}{shares} {1e3 * inference:9.0f} ms", flush=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,28 +11,44 @@ import torch
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
+from navlib.completion import first_version
+from navlib.completion.accuracy import Accuracy, gaps
 from navlib.completion.frames import Placement, paper_placement, place, resample, spread
 from navlib.completion.networks import Network
+from navlib.completion.patient import Patient
+from navlib.completion.template import Template, centred
 from navlib.completion.weights import WEIGHTS, Blueprint, read_tensors, under
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath, reading
+from navlib.registration.completing import Completion
 
 if TYPE_CHECKING:
-    from navlib.completion.template import Template
+    from navlib.registration.result import Registration
 
+CLUTTER_MM = 12.0  # from the fitted organ: four times the most noise that training adds by default
 LEAST_POINTS = 16
 SIZE_TOLERANCE = 2.0  # a cloud may be this many times smaller or larger than any seen in training
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Completer:
     """A trained network. Threads may share it."""
 
-    def __init__(
-        self, name: str, blueprint: Blueprint, network: Network, template: Template | None, training: dict[str, Any]
-    ) -> None:
-        self.name, self.blueprint, self.template, self.training = name, blueprint, template, training
-        self.network = network.eval()
+    name: str
+    blueprint: Blueprint
+    network: Network  # in evaluation mode
+    patient: Patient | None
+    accuracy: Accuracy
+    training: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Completer {self.blueprint.network} from {self.name}>"
+
+    @property
+    def template(self) -> Template | None:
+        """A patient's organ, prepared on first use."""
+        return self.patient.template if self.patient else None
 
     def complete(self, cloud: FilePath | ArrayLike, *, pose: ArrayLike | None = None) -> Floats:
         """The whole surface as (n, 3) points, in mm and in the cloud's frame.
@@ -39,21 +56,32 @@ class Completer:
         A patient's model first searches for the organ's pose, and refuses if it is not trusted. `pose`, the `rigid` of
         a registration, takes the place of that search.
         """
-        if self.blueprint.frame == "paper":
-            raise NavlibError(
-                f"{self.name}: this model was trained in the papers' frame, which needs the true shape. "
-                "Train one without --frame paper."
-            )
-        if pose is not None and self.template is None:
+        if pose is not None and self.patient is None:
             raise NavlibError(f"{self.name}: this model is of no one organ, so it takes no pose. Leave the pose out.")
         cloud = read_cloud(cloud)
         points = self.check(cloud)
-        if self.template is not None:
-            if pose is None:
-                way_round = "give pose=navlib.register(model.template.organ, cloud).rigid"
-                pose = self.template.register_or_refuse(cloud, way_round).rigid
-            return self._run(points, place("search", points, self.blueprint.scale, self.template.centred(pose)))
-        return self._run(points, place(self.blueprint.frame, points, self.blueprint.scale))
+        if pose is None and self.template:
+            way_round = "give pose=navlib.register(model.template.organ, cloud).rigid"
+            pose = self.template.register_or_refuse(cloud, way_round).rigid
+        return self._run(points, self._placement(points, pose))
+
+    def completion(self, result: Registration, cloud: Floats) -> Completion:
+        """For `navlib.register`. A patient's model takes its pose from `result`, and ignores what is off the organ."""
+        if self.patient:
+            if not self.patient.matches(result.organ):
+                raise NavlibError(
+                    f"{self.name}: this model was trained on another organ, or on this one in other units or axes. "
+                    "Give this patient's model, or make one with `navlib simulate` and `navlib train`."
+                )
+            on_organ = gaps(cloud, result.warp(result.organ.samples.points)) < CLUTTER_MM
+            cloud = cloud[on_organ] if on_organ.sum() >= LEAST_POINTS else cloud
+        points = self.check(cloud)
+        completed = self._run(points, self._placement(points, result.rigid))
+        return Completion(completed, self.accuracy.expected(completed, points))
+
+    def _placement(self, points: Floats, rigid: ArrayLike | None) -> Placement:
+        pose = centred(rigid, self.patient.centre) if self.patient and rigid is not None else None
+        return place(self.blueprint.frame, points, self.blueprint.scale, pose)
 
     def complete_as_in_paper(self, cloud: Floats, truth: Floats) -> Floats:
         """For a model of the frame "paper", which is told the true centre and size."""
@@ -61,6 +89,11 @@ class Completer:
 
     def check(self, cloud: Floats) -> Floats:
         """The points that the network would be given, or an error if there are too few or their size is wrong."""
+        if self.blueprint.frame == "paper":
+            raise NavlibError(
+                f"{self.name}: this model was trained in the papers' frame, which needs the true shape. "
+                "Train one without --frame paper."
+            )
         points = resample(cloud, self.blueprint.inputs) if len(cloud) else cloud
         if (distinct := len(np.unique(points[:LEAST_POINTS], axis=0))) < LEAST_POINTS:
             raise NavlibError(f"The cloud has {distinct} distinct points. Give at least {LEAST_POINTS}.")
@@ -73,10 +106,7 @@ class Completer:
         return points
 
     def _run(self, points: Floats, placement: Placement) -> Floats:
-        device = next(self.network.parameters()).device
-        with torch.inference_mode():
-            fine = self.network(torch.from_numpy(placement.into(points))[None].to(device))["fine"]
-        return placement.back(fine[0].cpu().numpy())
+        return placement.back(self.network.infer(placement.into(points)))
 
 
 def load(path: FilePath, device: str | None = None) -> Completer:
@@ -85,14 +115,16 @@ def load(path: FilePath, device: str | None = None) -> Completer:
     with reading(Path(path)):
         blueprint = Blueprint(**record["blueprint"])
         network = blueprint.build()
-        network.load_state_dict(under("network", tensors))
-        template = None
-        if blueprint.frame == "search":
-            from navlib.completion.template import Template
-
-            template = Template.from_bytes(tensors["organ"].numpy().tobytes(), str(path))
+        weights, arrays = under("network", tensors), under("patient", tensors)
+        if "accuracy" in record:
+            accuracy = Accuracy(**record["accuracy"])
+            patient = Patient(**{name: array.numpy() for name, array in arrays.items()}) if arrays else None  # type: ignore[arg-type]
+        else:
+            weights = first_version.weights(weights, network)
+            accuracy, patient = first_version.accuracy(record), first_version.patient(tensors, str(path))
+        network.load_state_dict(weights)
     try:
         network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     except (RuntimeError, AssertionError) as error:
         raise NavlibError(f"The device {device!r} is not available. Give cpu, or leave it out.") from error
-    return Completer(str(path), blueprint, network, template, record["training"])
+    return Completer(str(path), blueprint, network.eval(), patient, accuracy, record["training"])

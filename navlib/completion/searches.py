@@ -11,14 +11,14 @@ from navlib.arrays import Floats
 from navlib.completion.augmentation import partial_cloud
 from navlib.completion.examples import Examples, Searched
 from navlib.completion.shapes import Shapes, fingerprint
-from navlib.completion.template import Template
+from navlib.completion.template import Template, centred
 from navlib.errors import NavlibError
 from navlib.io.files import atomic_path, reading
 from navlib.ops.threads import thread_map
 from navlib.registration.organ import Organ
 from navlib.simulation.sampling import random_pose
 
-VERSION = 1
+VERSION = 2
 CHUNK = 20  # searches in each file, and the most that a kill loses
 LEAST_POINTS = 2048
 
@@ -45,7 +45,8 @@ def search_examples(examples: Examples, template: Template, count: int, data: in
         cloud = partial_cloud(examples.readers[shape](), shape, points, examples.augmentation, rng)
         unknown = random_pose(rng, "so3", shift=100.0)
         found = template.register(poses.apply(unknown, cloud)).rigid
-        return np.resize(cloud, (points, 3)).astype(np.float32), template.centred(np.linalg.inv(unknown) @ found)
+        pose = centred(np.linalg.inv(unknown) @ found, template.organ.centre)
+        return np.resize(cloud, (points, 3)).astype(np.float32), pose
 
     clouds: list[Floats] = []
     placed: list[Floats] = []

@@ -1,8 +1,6 @@
-"""The patient's organ inside a patient-specific model, and the pose search that brings a capture to it."""
+"""A patient's organ, and the pose search that brings a capture to it."""
 
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,25 +37,10 @@ class Template:
         with one_blas_thread():
             return cls(Organ.from_solid(Solid(origin, spacing, occupancy, vertices, faces.astype(np.int32))))
 
-    @classmethod
-    def from_bytes(cls, content: bytes, name: str) -> "Template":
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "stored.organ")
-            path.write_bytes(content)
-            try:
-                return cls(Organ.load(path))
-            except NavlibError as error:
-                raise NavlibError(str(error).replace(str(path), name)) from error
-
-    def to_bytes(self) -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            self.organ.save(Path(folder, "stored.organ"))
-            return Path(folder, "stored.organ").read_bytes()
-
     def register(self, cloud: Floats) -> Registration:
         points = thin(cloud)
         check_usable(points, "The cloud")
-        return locate(self.organ, Capture(points))
+        return locate(self.organ, Capture(points), persist=True)
 
     def register_or_refuse(self, cloud: Floats, way_round: str) -> Registration:
         """A completion in the wrong pose looks as good as a right one, so none is made from an untrusted fit."""
@@ -66,6 +49,7 @@ class Template:
             raise NavlibError(f"The organ's pose is not trusted. {result.reason} To go on regardless, {way_round}.")
         return result
 
-    def centred(self, rigid: ArrayLike) -> Floats:
-        """The pose of the frame that has the model's axes and the organ's centre."""
-        return checked_pose(rigid, "pose") @ poses.compose(np.eye(3), self.organ.centre)
+
+def centred(rigid: ArrayLike, centre: Floats) -> Floats:
+    """The pose of the frame that has the model's axes, and its origin at `centre`."""
+    return checked_pose(rigid, "pose") @ poses.compose(np.eye(3), centre)

@@ -8,12 +8,15 @@ from typing import Any
 
 import torch
 
+from navlib.completion.accuracy import TRUE_POINTS, Accuracy
 from navlib.completion.datasets import open_shapes
 from navlib.completion.examples import Examples
 from navlib.completion.loop import Job, run_loop
-from navlib.completion.networks import NETWORKS
+from navlib.completion.networks import NETWORKS, Network
 from navlib.completion.networks.recipes import SMALL
+from navlib.completion.patient import Patient
 from navlib.completion.progress import Progress, differences
+from navlib.completion.searches import search_examples, stored_template
 from navlib.completion.settings import Budget, Hardware, Settings
 from navlib.completion.shapes import Shapes
 from navlib.completion.weights import SUFFIX, WEIGHTS, Blueprint, prefixed, read_tensors, write_weights
@@ -74,13 +77,21 @@ def train(
         return None
 
     record = {"run": run, "samples": progress.samples, "seconds": progress.seconds, "history": progress.history}
-    write_weights(out, blueprint, prefixed("network", progress.best) | extras, record)
+    network.load_state_dict(progress.best)
+    accuracy = _accuracy(network.eval(), replace(validation, scale=scale))
+    write_weights(out, blueprint, prefixed("network", progress.best) | extras, accuracy, record)
     shutil.rmtree(work / "searches", ignore_errors=True)
     checkpoint.unlink()
     (work / "README.txt").unlink()
     if not any(work.iterdir()):
         work.rmdir()
     return record
+
+
+def _accuracy(network: Network, validation: Examples) -> Accuracy:
+    dense = replace(validation, outputs=TRUE_POINTS)
+    cases = (dense[index] for index in range(VALIDATION_EXAMPLES))
+    return Accuracy.measured((mm * seen, mm * network.infer(seen), mm * truth) for seen, truth, mm in cases)
 
 
 def curves_path(out: Path) -> Path:
@@ -130,11 +141,9 @@ def _examples(shapes: Shapes, settings: Settings, folder: Path) -> tuple[Example
     validation = Examples(shapes.split("validation"), *common, 1, (0, 1))
     if settings.frame != "search":
         return training, validation, {}
-    from navlib.completion.searches import search_examples, stored_template
-
     template = stored_template(shapes, folder)
     return (
         search_examples(training, template, settings.searches, shapes.fingerprint, folder),
         search_examples(validation, template, min(VALIDATION_EXAMPLES, settings.searches), shapes.fingerprint, folder),
-        {"organ": torch.frombuffer(bytearray(template.to_bytes()), dtype=torch.uint8)},
+        prefixed("patient", {name: torch.tensor(array) for name, array in Patient.of(template.organ).arrays().items()}),
     )

@@ -11,12 +11,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from navlib.completion.accuracy import Accuracy
 from navlib.completion.networks import NETWORKS, Network
 from navlib.completion.settings import FRAMES, check_choice
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, atomic_path, damaged, input_file, reading
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".safetensors"
 WEIGHTS, CHECKPOINT = "navlib-completion", "navlib-completion-checkpoint"
 
@@ -45,8 +46,11 @@ class Blueprint:
         return NETWORKS[self.network](self.size, self.inputs, self.outputs, **switches)
 
 
-def write_weights(path: Path, blueprint: Blueprint, tensors: Tensors, training: dict[str, Any]) -> None:
-    write_tensors(path, WEIGHTS, tensors, {"blueprint": asdict(blueprint), "training": training})
+def write_weights(
+    path: Path, blueprint: Blueprint, tensors: Tensors, accuracy: Accuracy, training: dict[str, Any]
+) -> None:
+    record = {"blueprint": asdict(blueprint), "accuracy": asdict(accuracy), "training": training}
+    write_tensors(path, WEIGHTS, tensors, record)
 
 
 def write_tensors(path: Path, kind: str, tensors: Tensors, record: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from navlib import NavlibError, completion, evaluation, poses
 from navlib.completion.datasets import open_shapes
 from navlib.completion.examples import Examples
 from navlib.completion.searches import search_examples
+from navlib.completion.template import centred
 from navlib.simulation.sampling import random_pose, sample_surface, unit
 from navlib.simulation.sensors import Sensor, capture
 
@@ -81,9 +82,10 @@ def test_training_poses_are_the_searchs_own_and_are_kept(model, simulations, tmp
     )
     searched = search_examples(examples, template, 2, 0, tmp_path).searched
     for number, pose in enumerate(searched.poses):
-        probes = template.organ.probes - template.organ.centre
-        true = poses.apply(template.centred(simulations[number].rigid), probes)
-        found = poses.apply(template.centred(template.register(searched.clouds[number].astype(float)).rigid), probes)
+        centre = template.organ.centre
+        probes = template.organ.probes - centre
+        true = poses.apply(centred(simulations[number].rigid, centre), probes)
+        found = poses.apply(centred(template.register(searched.clouds[number].astype(float)).rigid, centre), probes)
         assert evaluation.target_registration_error(poses.apply(pose, probes), found) < 1
         assert 0.01 < evaluation.target_registration_error(poses.apply(pose, probes), true) < 10
     monkeypatch.delattr(type(template), "register")

@@ -2,8 +2,10 @@
 
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
+from navlib.arrays import Floats
 from navlib.completion.networks.recipes import SMALL, Recipe
 from navlib.completion.settings import check_shape
 
@@ -24,6 +26,11 @@ class Network(nn.Module):
 
     def forward(self, partial: Tensor) -> Prediction:
         raise NotImplementedError
+
+    @torch.inference_mode()
+    def infer(self, points: Floats) -> Floats:
+        """Complete one float32 cloud, in the network's frame."""
+        return self(torch.from_numpy(points)[None].to(next(self.parameters()).device))["fine"][0].cpu().numpy()
 
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
         """One value for each cloud."""

@@ -70,11 +70,16 @@ def _sample(
         for at in range(count):
             place[order[at]] = at
         top_point[0] = 0
+        heaviest = 0.0 if weights is None else np.float64(weights[cloud].max())
         for step in range(chosen.shape[1]):
             chosen[cloud, step] = top_point[0]
             sample = place[top_point[0]]
             scores[sample] = -np.inf
             x, y, z = xyz[0, sample], xyz[1, sample], xyz[2, sample]
+            reach = cutoff
+            if weights is not None and step and top_score[0] < 0:
+                # Further off, a sample adds less than the rounding of even the least density.
+                reach = min(cutoff, np.log(4 * heaviest / np.finfo(xyz.dtype).eps / -np.float64(top_score[0])))
             visited[0], done, reached = 0, 0, 1
             while done < reached:
                 node = visited[done]
@@ -86,7 +91,7 @@ def _sample(
                         if falloff is None:
                             affected = gap < top_score[child]
                         else:
-                            affected = (step == 0) | (gap * falloff[cloud] < cutoff)
+                            affected = (step == 0) | (gap * falloff[cloud] < reach)
                         visited[reached] = child
                         reached += affected | ((nodes[child, 0] <= sample) & (sample < nodes[child, 1]))
                     continue
