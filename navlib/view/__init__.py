@@ -1,6 +1,29 @@
-"""PyVista scenes of a registration."""
+"""See a registration: in a window, as a picture, or inside your own plotter."""
 
-from navlib.view.alignment import Anatomy, before_and_after
-from navlib.view.screen import has_display, save_picture
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Anatomy", "before_and_after", "has_display", "save_picture"]
+if TYPE_CHECKING:
+    from navlib.view.embedding import Drawing
+    from navlib.view.layers import LAYERS
+    from navlib.view.overlay import save_picture
+    from navlib.view.screen import has_display
+    from navlib.view.viewer import Pane, Viewer
+
+__all__ = ["LAYERS", "Drawing", "Pane", "Viewer", "has_display", "save_picture"]
+
+# Loaded on first use, so that `save_picture` does not wait for OpenGL.
+_HOMES = {
+    "LAYERS": "layers",
+    "Drawing": "embedding",
+    "Pane": "viewer",
+    "Viewer": "viewer",
+    "has_display": "screen",
+    "save_picture": "overlay",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'navlib.view' has no attribute {name!r}")
+    return getattr(import_module(f"navlib.view.{_HOMES[name]}"), name)

@@ -6,8 +6,8 @@ import numpy as np
 import pyvista as pv
 
 from navlib.arrays import Floats
-from navlib.io.meshes import vtk_messages
-from navlib.view.alignment import BACKGROUND, TEXT
+from navlib.view.screen import new_plotter
+from navlib.view.style import BACKGROUND, TEXT
 
 PANE = (480, 440)
 MOST_COLUMNS = 5
@@ -20,14 +20,7 @@ def error_panels(panels: Sequence[tuple[str, Floats, Floats]], *, off_screen: bo
     """
     rows = -(-len(panels) // MOST_COLUMNS)
     columns = -(-len(panels) // rows)
-    with vtk_messages():
-        plotter = pv.Plotter(
-            shape=(rows, columns),
-            window_size=[PANE[0] * columns, PANE[1] * rows],
-            off_screen=off_screen,
-            border=False,
-            title="navlib",
-        )
+    plotter = new_plotter(off_screen, shape=(rows, columns), window_size=[PANE[0] * columns, PANE[1] * rows])
     plotter.set_background(BACKGROUND)
     # The middle panel by error sets the scale, so that one failed method does not flatten the colours of the rest.
     worst = [float(np.percentile(errors, 95)) for _, _, errors in panels]

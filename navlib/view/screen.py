@@ -1,31 +1,67 @@
-"""Drawing where there is no window."""
+"""Whether VTK can draw here, and the files that it draws to."""
+
+from __future__ import annotations
 
 import os
+import subprocess
 import sys
-from ctypes.util import find_library
+from functools import cache
 from pathlib import Path
-
-import pyvista as pv
+from typing import TYPE_CHECKING, Any
 
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, atomic_path
 from navlib.io.meshes import vtk_messages
 
+if TYPE_CHECKING:
+    import pyvista as pv
+
+_TRIAL = """
+import vtkmodules.vtkRenderingOpenGL2
+from vtkmodules.vtkRenderingCore import vtkRenderWindow
+window = vtkRenderWindow()
+window.SetOffScreenRendering(True)
+window.Render()
+print(window.GetClassName() if window.GetInitialized() else "")
+"""
+
 
 def has_display() -> bool:
     """Whether a window can open."""
-    return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
+    display = os.environ.get("DISPLAY")
+    return sys.platform != "linux" or (bool(display) and _window_class(display) == "vtkXOpenGLRenderWindow")
 
 
-def save_picture(plotter: pv.Plotter, path: FilePath) -> None:
+def check_screen(*, off_screen: bool) -> None:
+    if not off_screen and not has_display():
+        raise NavlibError("No window can open: there is no display with OpenGL. Write a picture instead (--picture).")
+    if not _window_class(os.environ.get("DISPLAY")):
+        raise NavlibError("Drawing without a display needs EGL. On Debian: apt install libegl1 libgl1-mesa-dri")
+
+
+def new_plotter(off_screen: bool, **options: Any) -> pv.Plotter:
+    import pyvista as pv
+
+    check_screen(off_screen=off_screen)
+    with vtk_messages():  # VTK looks for a display even when it is told to need none
+        return pv.Plotter(off_screen=off_screen, border=False, title="navlib", **options)
+
+
+def picture_path(path: FilePath, *suffixes: str) -> Path:
+    if Path(path).suffix.lower() not in suffixes:
+        raise NavlibError(f"{path}: navlib writes no picture of this format. End the name in {' or '.join(suffixes)}")
+    return Path(path)
+
+
+def save_screenshot(plotter: pv.Plotter, path: FilePath) -> None:
     """Render an off-screen plotter to a PNG file, and close it."""
-    if Path(path).suffix.lower() != ".png":
-        raise NavlibError(f"{path}: pictures are PNG files. Give a name that ends in .png.")
-    # With nothing to draw through, VTK ends the process.
-    if not (has_display() or find_library("EGL") or find_library("OSMesa")):
-        raise NavlibError(
-            f"{path}: drawing without a display needs EGL. On Debian: apt install libegl1 libgl1-mesa-dri"
-        )
-    with atomic_path(path) as temporary, vtk_messages():
+    with atomic_path(picture_path(path, ".png")) as temporary, vtk_messages():
         plotter.screenshot(temporary)
         plotter.close()
+
+
+@cache
+def _window_class(display: str | None) -> str:
+    """With nothing to draw through, VTK ends the process, so another process tries first. Empty if it failed."""
+    trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL], capture_output=True, text=True)
+    return trial.stdout.strip() if trial.returncode == 0 else ""

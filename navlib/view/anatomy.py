@@ -1,0 +1,107 @@
+"""The organ and what lies in it, in the model's frame: which kind each structure is, and where to show its error."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from navlib.arrays import Floats, Indices
+from navlib.io.structures import Structure
+from navlib.registration.inputs import checked_points, is_mesh
+from navlib.registration.organ import Organ, checked_organ
+from navlib.view import style
+
+if TYPE_CHECKING:
+    import pyvista as pv
+
+Structures = Mapping[str, "pv.DataSet | ArrayLike"]
+
+MOST_SITES = 40
+CAGE_MM2 = 25  # of each triangle
+_NAMES = {
+    "tumours": r"tumou?r|lesion|metasta|cancer|carcinoma|nodule|cyst|hcc|target",
+    "vessels": r"vessel|vascul|vein|vena|venous|arter|aorta|portal|cava|duct",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    name: str
+    layer: str
+    colour: str
+    vertices: Floats
+    cells: Indices  # triangles, line segments or points
+    labels: tuple[str, ...] = ()  # of bare points
+
+    @property
+    def is_surface(self) -> bool:
+        return self.cells.shape[1] == 3
+
+
+class Anatomy:
+    """`structures` are meshes or points, which join those that the organ holds."""
+
+    def __init__(self, organ: Organ, structures: Structures | None = None) -> None:
+        self.organ = checked_organ(organ)
+        self.surface = Part("organ", "organ", style.ORGAN, organ.solid.vertices.astype(float), organ.solid.faces)
+        colours = {"tumours": cycle([style.TUMOUR]), "vessels": cycle(style.VESSELS), "others": cycle(style.OTHERS)}
+        added = {name: _structure(geometry, name) for name, geometry in (structures or {}).items()}
+        self.parts = []
+        for name, structure in (organ.stored_structures | added).items():
+            by_form = ("tumours", "vessels", "others")[structure.cells.shape[1] - 1]
+            layer = next((layer for layer, words in _NAMES.items() if re.search(words, name, re.I)), by_form)
+            if len(points := structure.points):
+                self.parts.append(Part(name, layer, next(colours[layer]), points, structure.cells, structure.labels))
+
+    def holds(self, part: Part) -> bool:
+        """Whether most of a part lies in the organ."""
+        return bool(self.organ.contains(part.vertices[:: len(part.vertices) // 200 + 1]).mean() > 0.5)
+
+    @cached_property
+    def sites(self) -> tuple[list[str], Floats]:
+        """The names and centres of separate tumours and targets. Outside the organ there is no error bound."""
+        names: list[str] = []
+        centres = [np.empty((0, 3))]
+        for part in self.parts:
+            if part.layer != "vessels" and len(pieces := _centres(part)) <= MOST_SITES:
+                numbered = [f"{part.name} {number + 1}" for number in range(len(pieces))]
+                names += part.labels or (numbered if len(pieces) > 1 else [part.name])
+                centres.append(pieces)
+        points = np.vstack(centres)
+        near = self.organ.contains(points[:, None] + 4 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).any(axis=1)
+        return [names[number] for number in np.flatnonzero(near)], points[near]
+
+    @cached_property
+    def cages(self) -> list[Part]:
+        """The tumours, as meshes open enough to see through."""
+        cages = []
+        for part in (part for part in self.parts if part.layer == "tumours"):
+            if part.is_surface:
+                mesh = Structure(part.vertices, part.cells).mesh()
+                mesh = mesh.decimate(max(1 - max(mesh.area / CAGE_MM2, 40) / mesh.n_cells, 0))
+                part = replace(part, vertices=np.asarray(mesh.points, float), cells=mesh.regular_faces)
+            cages.append(part)
+        return cages
+
+
+def _structure(geometry: "pv.DataSet | ArrayLike", name: str) -> Structure:
+    points = checked_points(geometry, f"structure {name!r}").reshape(-1, 3)
+    return Structure.of_mesh(geometry) if is_mesh(geometry) else Structure.of_points(points)  # type: ignore[arg-type]
+
+
+def _centres(part: Part) -> Floats:
+    """Of each connected piece."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if part.cells.shape[1] == 1:
+        return part.vertices
+    vertices, welded = np.unique(part.vertices, axis=0, return_inverse=True)
+    edges = (welded[part.cells[:, :-1]].ravel(), welded[part.cells[:, 1:]].ravel())
+    _, pieces = connected_components(coo_array((np.ones(len(edges[0])), edges), (len(vertices),) * 2), False)
+    return np.column_stack([np.bincount(pieces, axis) for axis in vertices.T]) / np.bincount(pieces)[:, None]

@@ -1,0 +1,67 @@
+"""A result inside a plotter of the user's own."""
+
+from collections.abc import Collection
+
+import pyvista as pv
+
+from navlib import poses
+from navlib.registration.result import Registration
+from navlib.view import style
+from navlib.view.anatomy import Anatomy, Structures
+from navlib.view.canvas import Box, Canvas
+from navlib.view.hud import Hud, paint_labels, paint_scale_bar
+from navlib.view.layers import USUAL, Layers, checked_layers, colour_scales
+from navlib.view.scene import DEFORMED, Scene, checked_result
+
+
+class Drawing:
+    """Draws a result in the plotter's active pane, in the patient's frame: mm and LPS. The camera stays yours.
+
+    The banner of an untrusted result is no layer, and cannot be switched off.
+    """
+
+    def __init__(
+        self,
+        plotter: pv.Plotter,
+        result: Registration,
+        *,
+        structures: Structures | None = None,
+        layers: Collection[str] = USUAL,
+    ) -> None:
+        self._names = checked_layers(layers)
+        self._anatomy = Anatomy(checked_result(result).organ, structures)
+        self._layers = Layers(plotter.renderer)
+        self._hud = Hud(plotter.renderer, self._paint, [plotter.renderer])
+        self.update(result)
+
+    def update(self, result: Registration, layers: Collection[str] | None = None) -> None:
+        """Show a newer result for the same organ, from the plotter's next render on."""
+        self._names = self._names if layers is None else checked_layers(layers)
+        self._scene = Scene(self._anatomy, checked_result(result))
+        self._layers.show(self._scene, DEFORMED, self._names)
+        self._hud.stale = True
+
+    def remove(self) -> None:
+        self._layers.remove()
+        self._hud.remove()
+
+    def _paint(self, canvas: Canvas) -> None:
+        scene, renderer, pane, em = self._scene, self._layers.renderer, canvas.whole, canvas.em
+        assert scene.result
+        if scales := colour_scales(scene, self._layers.drawn):
+            left, top = pane.right - 18 * em, pane.bottom - (3.9 * len(scales) + 0.5) * em
+            canvas.fill(
+                Box(left - 0.6 * em, top - 0.5 * em, pane.right - 0.4 * em, pane.bottom - 0.4 * em), style.PANEL
+            )
+            for scale in scales:
+                top = canvas.colour_bar(left, top, 17 * em, scale)
+        # The ground keeps the scale bar legible on a background of any colour.
+        canvas.fill(
+            Box(0.4 * em, pane.bottom - 2.6 * em, max(pane.width / 5, 13 * em) + 1.6 * em, pane.bottom - 0.4 * em),
+            style.PANEL,
+        )
+        paint_scale_bar(canvas, renderer, pane, poses.apply(scene.result.rigid, scene.anatomy.organ.centre)[0])
+        if "labels" in self._layers.drawn:
+            paint_labels(canvas, renderer, pane, scene.labels)
+        if not scene.result.trusted:
+            canvas.banner(scene.result.reason)

@@ -1,0 +1,200 @@
+"""The actors that draw a scene in one renderer."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyvista as pv
+import vtkmodules.vtkRenderingOpenGL2  # noqa: F401  (registers the mappers that draw)
+from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
+from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer
+
+from navlib.arrays import Floats, Indices
+from navlib.errors import NavlibError
+from navlib.io.structures import Structure
+from navlib.view import style
+from navlib.view.anatomy import Part
+from navlib.view.scene import DEFORMED, Scene
+
+# The name of each layer, with its switch's words and colour.
+LAYERS = {
+    "organ": ("Organ", style.ORGAN),
+    "capture": ("Capture", style.COOL[2]),
+    "tumours": ("Tumours and targets", style.TUMOUR),
+    "vessels": ("Vessels", style.VESSELS[0]),
+    "others": ("Other structures", style.OTHERS[0]),
+    "truth": ("True tumours", style.TRUTH),
+    "ellipsoids": ("95% ellipsoids", style.ELLIPSOID),
+    "uncertainty": ("Uncertainty map", style.WARM[3]),
+    "completion": ("Completed surface", style.WARM[2]),
+    "labels": ("Labels", style.TEXT),
+}
+USUAL = frozenset(LAYERS) - {"uncertainty", "completion"}
+_ONLY_DEFORMED = {"ellipsoids", "uncertainty", "labels"}  # they describe the answer, and no step on the way to it
+_BALL = pv.Icosphere(nsub=2)
+_LIGHT, _POSITION = "//VTK::Light::Impl", "//VTK::PositionVC::Impl"  # places in VTK's shaders
+
+
+def checked_layers(names: Collection[str]) -> set[str]:
+    if unknown := sorted(set(names) - set(LAYERS)):
+        raise NavlibError(f"There is no layer {unknown[0]!r}. Use any of: {', '.join(LAYERS)}.")
+    return set(names)
+
+
+def available_layers(scene: Scene) -> list[str]:
+    """Those that this scene has something for."""
+    present = {"organ", *(part.layer for part in scene.anatomy.parts)}
+    conditions = {
+        "capture": len(scene.capture),
+        "truth": scene.truth and "tumours" in present,
+        "ellipsoids": scene.result,
+        "uncertainty": scene.result,
+        "completion": scene.result and scene.result.completion,
+        "labels": scene.anatomy.sites[0],
+    }
+    return [name for name in LAYERS if name in present or conditions.get(name)]
+
+
+def colour_scales(scene: Scene, drawn: Collection[str]) -> list[style.Scale]:
+    scales = {"capture": style.RESIDUAL, "uncertainty": style.RADIUS, "completion": scene.completion_scale}
+    return [scale for name, scale in scales.items() if name in drawn]
+
+
+class Shape:
+    """One actor, whose triangles or lines stay while its points move. Without either, it is dots."""
+
+    def __init__(self, renderer: vtkRenderer, colour: str, cells: Indices | None = None, dots: float = 0.15) -> None:
+        self.cells, self._dots = cells, dots
+        self.is_surface = cells is not None and cells.shape[1] == 3
+        self.actor, self._mapper, self._normals = vtkActor(), vtkPolyDataMapper(), vtkPolyDataNormals()
+        self.mesh, self.look = pv.PolyData(), self.actor.GetProperty()
+        self._normals.SplittingOff()
+        self._normals.ConsistencyOff()
+        self.actor.SetMapper(self._mapper)
+        self.look.SetColor(pv.Color(colour).float_rgb)
+        self.look.SetAmbient(0.3)
+        self.look.SetDiffuse(0.75)
+        self.look.SetLighting(self.is_surface)
+        self.resize(15)
+        renderer.AddActor(self.actor)
+
+    def resize(self, em: float) -> None:
+        """Dots and lines keep their size beside the type."""
+        self.look.SetPointSize(max(round(self._dots * em), 2))
+        self.look.SetLineWidth(max(round(em / 16), 1))
+
+    def make_glass(self, least: float, most: float) -> None:
+        """Clear where the surface faces the eye, and denser at its outline."""
+        self.look.SetOpacity(0.5)
+        self.look.BackfaceCullingOn()
+        opacity = f"gl_FragData[0].a = mix({least}, {most}, pow(1.0 - abs(normalVCVSOutput.z), 2.0));"
+        self.actor.GetShaderProperty().AddFragmentShaderReplacement(_LIGHT, True, f"{_LIGHT}\n{opacity}", False)
+
+    def bring_to_front(self) -> None:
+        nearest = "gl_Position.z = -0.999 * gl_Position.w;"
+        self.actor.GetShaderProperty().AddVertexShaderReplacement(_POSITION, True, f"{_POSITION}\n{nearest}", False)
+
+    def place(self, points: Floats, colours: Indices | None = None) -> None:
+        self.mesh = (Structure.of_points(points) if self.cells is None else Structure(points, self.cells)).mesh()
+        if self.is_surface:
+            self._normals.SetInputData(self.mesh)
+            self._mapper.SetInputConnection(self._normals.GetOutputPort())
+        else:
+            self._mapper.SetInputData(self.mesh)
+        if colours is not None:
+            self.mesh.point_data["colours"] = colours
+
+
+class Layers:
+    """Each layer is built when it is first shown, and moved only while it is."""
+
+    def __init__(self, renderer: vtkRenderer) -> None:
+        self.renderer = renderer
+        self.shapes: dict[str, list[Shape]] = {}
+        self.drawn: set[str] = set()
+        self._placed: dict[str, tuple[Scene, float]] = {}
+
+    def show(self, scene: Scene, stage: float, names: Collection[str]) -> None:
+        self.drawn = set(names) & set(available_layers(scene)) - (set() if stage == DEFORMED else _ONLY_DEFORMED)
+        if "uncertainty" in self.drawn:
+            self.drawn.discard("organ")
+        for name in self.drawn - {"labels"}:
+            if name not in self.shapes:
+                self.shapes[name] = self._build(name, scene)
+            if self._placed.get(name) != (scene, stage):
+                self._place(name, scene, stage)
+                self._placed[name] = scene, stage
+        # Whatever is seen through must be drawn after what lies inside it.
+        for name in sorted(self.shapes, key=lambda name: (name == "ellipsoids", name == "organ")):
+            for shape in self.shapes[name]:
+                shape.actor.SetVisibility(name in self.drawn)
+                self.renderer.RemoveActor(shape.actor)
+                self.renderer.AddActor(shape.actor)
+
+    def resize(self, em: float) -> None:
+        for shapes in self.shapes.values():
+            for shape in shapes:
+                shape.resize(em)
+
+    def remove(self) -> None:
+        for shapes in self.shapes.values():
+            for shape in shapes:
+                self.renderer.RemoveActor(shape.actor)
+
+    def _build(self, name: str, scene: Scene) -> list[Shape]:
+        colour, renderer = LAYERS[name][1], self.renderer
+        if name in ("organ", "uncertainty"):
+            shape = Shape(renderer, colour, scene.anatomy.surface.cells)
+            if name == "organ":
+                shape.make_glass(0.2, 0.9)
+            else:  # strong shading would change the colours that are to be read
+                shape.look.SetAmbient(0.75)
+                shape.look.SetDiffuse(0.28)
+            return [shape]
+        if name in ("capture", "completion"):
+            return [Shape(renderer, colour, dots=0.15 if name == "capture" else 0.2)]
+        if name == "ellipsoids":
+            balls = [Shape(renderer, colour, _BALL.regular_faces) for _ in scene.ellipsoids[0]]
+            for ball in balls:
+                ball.make_glass(0.55, 1.0)
+                ball.bring_to_front()  # most lie inside their tumours
+                ball.look.SetAmbient(0.6)
+                ball.look.SetDiffuse(0.4)
+            return balls
+        if name == "truth":
+            cages = [Shape(renderer, colour, part.cells, dots=0.6) for part in scene.anatomy.cages]
+            for cage in cages:
+                cage.look.SetRepresentationToWireframe()
+                cage.look.LightingOff()
+            return cages
+        shapes = []
+        for part in _parts(scene, name):
+            shapes.append(shape := Shape(renderer, part.colour, part.cells, dots=0.6))
+            if name == "others" and part.is_surface and not scene.anatomy.holds(part):
+                shape.make_glass(0.05, 0.5)
+            shape.look.SetSpecular(0.25)
+            shape.look.SetSpecularPower(25)
+        return shapes
+
+    def _place(self, name: str, scene: Scene, stage: float) -> None:
+        shapes, surface = self.shapes[name], scene.anatomy.surface
+        if name == "capture":
+            shapes[0].place(scene.capture, style.RESIDUAL.colours(scene.residuals(stage)))
+        elif name == "uncertainty":
+            shapes[0].place(scene.place(surface, stage), style.RADIUS.colours(scene.radii))
+        elif name == "completion":
+            assert scene.result and scene.result.completion
+            shapes[0].place(scene.result.completion.points, scene.completion_scale.colours(scene.completion_errors))
+        elif name == "ellipsoids":
+            for shape, centre, stretch in zip(shapes, *scene.ellipsoids, strict=True):
+                shape.place(centre + np.asarray(_BALL.points) @ stretch)
+        elif name == "truth":
+            assert scene.truth
+            for shape, cage in zip(shapes, scene.anatomy.cages, strict=True):
+                shape.place(scene.truth(cage.vertices))
+        else:
+            for shape, part in zip(shapes, _parts(scene, name), strict=True):
+                shape.place(scene.place(part, stage))
+
+
+def _parts(scene: Scene, layer: str) -> list[Part]:
+    return [part for part in (scene.anatomy.surface, *scene.anatomy.parts) if part.layer == layer]
