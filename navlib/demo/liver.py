@@ -1,4 +1,4 @@
-"""Deform a liver, capture part of it in a random pose, complete and register it, and show how close the targets come."""
+"""The whole chain on a simulated operation: capture, completion and registration, scored against the truth."""
 
 from __future__ import annotations
 
@@ -88,12 +88,12 @@ def compare(case: Case, completer: Completer | str, name: str) -> Viewer:
             navlib.register(case.organ, case.cloud, method=method, completer=c) for c in (None, completer)
         ]
     rows = [(method, *(_cell(case, result) for result in pair)) for method, pair in results.items()]
-    notes = [("* not trusted",)] * any(not result.trusted for pair in results.values() for result in pair)
+    notes = [("* not trusted", "")] * any(not result.trusted for pair in results.values() for result in pair)
 
     print(f"\nMean target error at {TARGETS} inner points, mm")
     for method, without, helped in [("method", "without completion", "with completion"), *rows]:
         print(f"  {method:12} {without:>18} {helped:>18}")
-    for (note,) in notes:
+    for note, _ in notes:
         print(f"  {note}")
     if missing:
         print(f"Left out: {', '.join(missing)}. {next(reversed(missing.values()))}")
@@ -129,7 +129,13 @@ def _chain(case: Case, before: navlib.Registration, after: navlib.Registration, 
         Pane(
             "1  Capture", f"{case.seen:.0%} of the surface, over the rigidly aligned model", RIGID, {"organ", "capture"}
         ),
-        Pane("2  Completed surface", f"{name}: {surface_error:.1f} mm from the truth", DEFORMED, {"completion"}),
+        Pane(
+            "2  Completed surface, from behind",
+            f"{name}: {surface_error:.1f} mm from the truth",
+            DEFORMED,
+            {"completion"},
+            behind=True,
+        ),
         Pane("3  Registered without completion", without, layers=aligned, result=before),
         Pane("4  Registered with completion", helped, layers=aligned),
     ]

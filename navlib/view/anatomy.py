@@ -14,6 +14,7 @@ from navlib.arrays import Floats, Indices
 from navlib.io.structures import Structure
 from navlib.registration.inputs import checked_points, is_mesh
 from navlib.registration.organ import Organ, checked_organ
+from navlib.registration.sites import find_sites
 from navlib.view import style
 
 if TYPE_CHECKING:
@@ -65,16 +66,12 @@ class Anatomy:
     @cached_property
     def sites(self) -> tuple[list[str], Floats]:
         """The names and centres of separate tumours and targets. Outside the organ there is no error bound."""
-        names: list[str] = []
-        centres = [np.empty((0, 3))]
-        for part in self.parts:
-            if part.layer != "vessels" and len(pieces := _centres(part)) <= MOST_SITES:
-                numbered = [f"{part.name} {number + 1}" for number in range(len(pieces))]
-                names += part.labels or (numbered if len(pieces) > 1 else [part.name])
-                centres.append(pieces)
-        points = np.vstack(centres)
-        near = self.organ.contains(points[:, None] + 4 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])).any(axis=1)
-        return [names[number] for number in np.flatnonzero(near)], points[near]
+        sites = []
+        for part in (part for part in self.parts if part.layer != "vessels"):
+            found = find_sites(part.name, Structure(part.vertices, part.cells, part.labels), self.organ)
+            sites += [site for site in found if not site.outside] * (len(found) <= MOST_SITES)
+        names = [f"{site.file} {site.label.removeprefix('part ')}".strip() for site in sites]
+        return names, np.reshape([site.centre for site in sites], (-1, 3))
 
     @cached_property
     def cages(self) -> list[Part]:
@@ -92,16 +89,3 @@ class Anatomy:
 def _structure(geometry: "pv.DataSet | ArrayLike", name: str) -> Structure:
     points = checked_points(geometry, f"structure {name!r}").reshape(-1, 3)
     return Structure.of_mesh(geometry) if is_mesh(geometry) else Structure.of_points(points)  # type: ignore[arg-type]
-
-
-def _centres(part: Part) -> Floats:
-    """Of each connected piece."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    if part.cells.shape[1] == 1:
-        return part.vertices
-    vertices, welded = np.unique(part.vertices, axis=0, return_inverse=True)
-    edges = (welded[part.cells[:, :-1]].ravel(), welded[part.cells[:, 1:]].ravel())
-    _, pieces = connected_components(coo_array((np.ones(len(edges[0])), edges), (len(vertices),) * 2), False)
-    return np.column_stack([np.bincount(pieces, axis) for axis in vertices.T]) / np.bincount(pieces)[:, None]

@@ -74,12 +74,17 @@ class Canvas:
         colour: str = style.TEXT,
         bold: bool = False,
         room: float = np.inf,
+        ground: str | None = None,
     ) -> Box:
         """One line, made smaller if it is wider than `room`. The anchors are Pillow's."""
         size *= min(1, 0.97 * room / max(self.measure(x, y, words, size, anchor, bold).width, 1))
-        self.pen.text((x, y), words, colour, self._font(size, bold), anchor)
-        self.written.append((words, self.measure(x, y, words, size, anchor, bold)))
-        return self.written[-1][1]
+        box = self.measure(x, y, words, size, anchor, bold)
+        if words:
+            if ground:
+                self.fill(box.grown(0.3 * self.em), ground, radius=0.3)
+            self.pen.text((x, y), words, colour, self._font(size, bold), anchor)
+            self.written.append((words, box))
+        return box
 
     def wrap(self, words: str, room: float, size: float = 1) -> list[str]:
         lines: list[str] = []
@@ -92,8 +97,10 @@ class Canvas:
 
     def heading(self, pane: Box, title: str, caption: str) -> None:
         x, room = pane.centre[0], pane.width - self.em
-        self.write(x, pane.top + 1.3 * self.em, title, 1.3, "mm", bold=True, room=room)
-        self.write(x, pane.top + 2.8 * self.em, caption, 1, "mm", colour=style.FAINT, room=room)
+        self.write(x, pane.top + 1.3 * self.em, title, 1.3, "mm", bold=True, room=room, ground=style.BACKGROUND)
+        self.write(
+            x, pane.top + 2.9 * self.em, caption, 1, "mm", colour=style.FAINT, room=room, ground=style.BACKGROUND
+        )
 
     def scale_bar(self, pane: Box, pixels_per_mm: float, note: str = "") -> None:
         """The longest round length that fits in a fifth of the pane."""
@@ -101,8 +108,10 @@ class Canvas:
         decade = 10.0 ** np.floor(np.log10(most))
         length = decade * max(step for step in (1, 2, 5) if step <= max(most / decade, 1))
         x, y = round(pane.left + self.em), round(pane.bottom - self.em)
-        self.pen.rectangle((x, y - 2, x + round(length * pixels_per_mm) - 1, y), style.TEXT)
-        self.write(x, y - 0.85 * self.em, f"{length:g} mm{note}", 0.9)
+        bar = Box(x, y - 2, x + round(length * pixels_per_mm) - 1, y)
+        self.fill(bar.grown(0.4 * self.em), style.BACKGROUND, radius=0.3)
+        self.write(x, y - self.em, f"{length:g} mm{note}", 0.9, ground=style.BACKGROUND)
+        self.pen.rectangle(bar, style.TEXT)
 
     def colour_bar(self, left: float, top: float, width: float, scale: style.Scale) -> float:
         """Returns where it ends below."""

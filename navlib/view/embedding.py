@@ -9,7 +9,7 @@ from navlib.registration.result import Registration
 from navlib.view import style
 from navlib.view.anatomy import Anatomy, Structures
 from navlib.view.canvas import Box, Canvas
-from navlib.view.hud import Hud, paint_labels, paint_scale_bar
+from navlib.view.hud import Hud, paint_labels, pixels_per_mm
 from navlib.view.layers import USUAL, Layers, checked_layers, colour_scales
 from navlib.view.scene import DEFORMED, Scene, checked_result
 
@@ -55,12 +55,11 @@ class Drawing:
             )
             for scale in scales:
                 top = canvas.colour_bar(left, top, 17 * em, scale)
-        # The ground keeps the scale bar legible on a background of any colour.
-        canvas.fill(
-            Box(0.4 * em, pane.bottom - 2.6 * em, max(pane.width / 5, 13 * em) + 1.6 * em, pane.bottom - 0.4 * em),
-            style.PANEL,
+        zoom = pixels_per_mm(renderer, pane, poses.apply(scene.result.rigid, scene.anatomy.organ.centre)[0])
+        self._layers.resize(em, zoom)
+        canvas.scale_bar(
+            pane, zoom, "" if renderer.GetActiveCamera().GetParallelProjection() else " at the organ's centre"
         )
-        paint_scale_bar(canvas, renderer, pane, poses.apply(scene.result.rigid, scene.anatomy.organ.centre)[0])
         if "labels" in self._layers.drawn:
             paint_labels(canvas, renderer, pane, scene.labels)
         if not scene.result.trusted:

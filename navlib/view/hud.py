@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyvista as pv
+from numpy.typing import ArrayLike
 from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkRenderer
 
 from navlib.arrays import Floats
@@ -56,14 +57,13 @@ def project(renderer: vtkRenderer, pane: Box, points: Floats) -> Floats:
     return seen[:, :3] / seen[:, 3:] * (pane.width / 2, -pane.height / 2, 1) + (*pane.centre, 0)
 
 
-def paint_scale_bar(canvas: Canvas, renderer: vtkRenderer, pane: Box, centre: Floats) -> None:
-    """In perspective, a scale is true at one depth only: that of `centre`."""
+def pixels_per_mm(renderer: vtkRenderer, pane: Box, at: ArrayLike = (0, 0, 0)) -> float:
+    """In perspective, a scale is true at one depth only: that of `at`."""
     camera = renderer.GetActiveCamera()
     if camera.GetParallelProjection():
-        canvas.scale_bar(pane, pane.height / 2 / camera.GetParallelScale())
-    elif (depth := (centre - camera.GetPosition()) @ camera.GetDirectionOfProjection()) > 0:
-        half = depth * np.tan(np.radians(camera.GetViewAngle() / 2))
-        canvas.scale_bar(pane, pane.height / 2 / half, " at the organ's centre")
+        return pane.height / 2 / camera.GetParallelScale()
+    depth = abs(np.subtract(at, camera.GetPosition()) @ camera.GetDirectionOfProjection())
+    return pane.height / 2 / max(depth * np.tan(np.radians(camera.GetViewAngle() / 2)), 1e-6)
 
 
 def paint_labels(canvas: Canvas, renderer: vtkRenderer, pane: Box, labels: Sequence[tuple[str, Floats]]) -> None:
@@ -78,6 +78,5 @@ def paint_labels(canvas: Canvas, renderer: vtkRenderer, pane: Box, labels: Seque
             box = canvas.measure(*place, words, 0.9, anchor).grown(0.3 * em)
             if pane.holds(*box[:2]) and pane.holds(*box[2:]) and not any(box.meets(b) for _, b in canvas.written):
                 canvas.pen.line((x, y, *place), style.TEXT)
-                canvas.fill(box, style.PANEL + "e0", radius=0.3)
-                canvas.write(*place, words, 0.9, anchor)
+                canvas.write(*place, words, 0.9, anchor, ground=style.PANEL)
                 break

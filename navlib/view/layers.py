@@ -1,19 +1,18 @@
 """The actors that draw a scene in one renderer."""
 
 from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 import pyvista as pv
-import vtkmodules.vtkRenderingOpenGL2  # noqa: F401  (registers the mappers that draw)
-from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
-from vtkmodules.vtkRenderingCore import vtkActor, vtkPolyDataMapper, vtkRenderer
+from vtkmodules.vtkRenderingCore import vtkRenderer
 
-from navlib.arrays import Floats, Indices
+from navlib import poses
 from navlib.errors import NavlibError
-from navlib.io.structures import Structure
 from navlib.view import style
 from navlib.view.anatomy import Part
-from navlib.view.scene import DEFORMED, Scene
+from navlib.view.scene import DEFORMED, Scene, framed
+from navlib.view.shapes import Shape
 
 # The name of each layer, with its switch's words and colour.
 LAYERS = {
@@ -31,7 +30,6 @@ LAYERS = {
 USUAL = frozenset(LAYERS) - {"uncertainty", "completion"}
 _ONLY_DEFORMED = {"ellipsoids", "uncertainty", "labels"}  # they describe the answer, and no step on the way to it
 _BALL = pv.Icosphere(nsub=2)
-_LIGHT, _POSITION = "//VTK::Light::Impl", "//VTK::PositionVC::Impl"  # places in VTK's shaders
 
 
 def checked_layers(names: Collection[str]) -> set[str]:
@@ -57,51 +55,6 @@ def available_layers(scene: Scene) -> list[str]:
 def colour_scales(scene: Scene, drawn: Collection[str]) -> list[style.Scale]:
     scales = {"capture": style.RESIDUAL, "uncertainty": style.RADIUS, "completion": scene.completion_scale}
     return [scale for name, scale in scales.items() if name in drawn]
-
-
-class Shape:
-    """One actor, whose triangles or lines stay while its points move. Without either, it is dots."""
-
-    def __init__(self, renderer: vtkRenderer, colour: str, cells: Indices | None = None, dots: float = 0.15) -> None:
-        self.cells, self._dots = cells, dots
-        self.is_surface = cells is not None and cells.shape[1] == 3
-        self.actor, self._mapper, self._normals = vtkActor(), vtkPolyDataMapper(), vtkPolyDataNormals()
-        self.mesh, self.look = pv.PolyData(), self.actor.GetProperty()
-        self._normals.SplittingOff()
-        self._normals.ConsistencyOff()
-        self.actor.SetMapper(self._mapper)
-        self.look.SetColor(pv.Color(colour).float_rgb)
-        self.look.SetAmbient(0.3)
-        self.look.SetDiffuse(0.75)
-        self.look.SetLighting(self.is_surface)
-        self.resize(15)
-        renderer.AddActor(self.actor)
-
-    def resize(self, em: float) -> None:
-        """Dots and lines keep their size beside the type."""
-        self.look.SetPointSize(max(round(self._dots * em), 2))
-        self.look.SetLineWidth(max(round(em / 16), 1))
-
-    def make_glass(self, least: float, most: float) -> None:
-        """Clear where the surface faces the eye, and denser at its outline."""
-        self.look.SetOpacity(0.5)
-        self.look.BackfaceCullingOn()
-        opacity = f"gl_FragData[0].a = mix({least}, {most}, pow(1.0 - abs(normalVCVSOutput.z), 2.0));"
-        self.actor.GetShaderProperty().AddFragmentShaderReplacement(_LIGHT, True, f"{_LIGHT}\n{opacity}", False)
-
-    def bring_to_front(self) -> None:
-        nearest = "gl_Position.z = -0.999 * gl_Position.w;"
-        self.actor.GetShaderProperty().AddVertexShaderReplacement(_POSITION, True, f"{_POSITION}\n{nearest}", False)
-
-    def place(self, points: Floats, colours: Indices | None = None) -> None:
-        self.mesh = (Structure.of_points(points) if self.cells is None else Structure(points, self.cells)).mesh()
-        if self.is_surface:
-            self._normals.SetInputData(self.mesh)
-            self._mapper.SetInputConnection(self._normals.GetOutputPort())
-        else:
-            self._mapper.SetInputData(self.mesh)
-        if colours is not None:
-            self.mesh.point_data["colours"] = colours
 
 
 class Layers:
@@ -130,15 +83,23 @@ class Layers:
                 self.renderer.RemoveActor(shape.actor)
                 self.renderer.AddActor(shape.actor)
 
-    def resize(self, em: float) -> None:
-        for shapes in self.shapes.values():
-            for shape in shapes:
-                shape.resize(em)
+    def resize(self, em: float, pixels_per_mm: float) -> None:
+        for shape in chain(*self.shapes.values()):
+            shape.resize(em)
+        for shape in self.shapes.get("completion", []):  # its dots close up into a surface
+            spacing = np.sqrt(self._placed["completion"][0].anatomy.organ.solid.area / max(shape.mesh.n_points, 1))
+            shape.look.SetPointSize(float(np.clip(1.9 * spacing * pixels_per_mm, 2, 60)))
+
+    def turn_round(self, scene: Scene) -> None:
+        """By half a turn about the upright of the scene's own view."""
+        centre, _ = framed(scene.place(scene.anatomy.surface, DEFORMED), scene.axes, 1, 1)
+        turn = pv.vtkmatrix_from_array(poses.turned(np.r_[np.pi * scene.axes[1], 0, 0, 0], centre))
+        for shape in chain(*self.shapes.values()):
+            shape.actor.SetUserMatrix(turn)
 
     def remove(self) -> None:
-        for shapes in self.shapes.values():
-            for shape in shapes:
-                self.renderer.RemoveActor(shape.actor)
+        for shape in chain(*self.shapes.values()):
+            self.renderer.RemoveActor(shape.actor)
 
     def _build(self, name: str, scene: Scene) -> list[Shape]:
         colour, renderer = LAYERS[name][1], self.renderer
@@ -147,18 +108,20 @@ class Layers:
             if name == "organ":
                 shape.make_glass(0.2, 0.9)
             else:  # strong shading would change the colours that are to be read
-                shape.look.SetAmbient(0.75)
-                shape.look.SetDiffuse(0.28)
+                shape.light(0.75)
             return [shape]
-        if name in ("capture", "completion"):
-            return [Shape(renderer, colour, dots=0.15 if name == "capture" else 0.2)]
+        if name == "capture":
+            return [Shape(renderer, colour)]
+        if name == "completion":
+            shape = Shape(renderer, colour)
+            shape.light(0.75)
+            return [shape]
         if name == "ellipsoids":
             balls = [Shape(renderer, colour, _BALL.regular_faces) for _ in scene.ellipsoids[0]]
             for ball in balls:
                 ball.make_glass(0.55, 1.0)
                 ball.bring_to_front()  # most lie inside their tumours
-                ball.look.SetAmbient(0.6)
-                ball.look.SetDiffuse(0.4)
+                ball.light(0.6)
             return balls
         if name == "truth":
             cages = [Shape(renderer, colour, part.cells, dots=0.6) for part in scene.anatomy.cages]
@@ -184,6 +147,7 @@ class Layers:
         elif name == "completion":
             assert scene.result and scene.result.completion
             shapes[0].place(scene.result.completion.points, scene.completion_scale.colours(scene.completion_errors))
+            shapes[0].shade_dots()
         elif name == "ellipsoids":
             for shape, centre, stretch in zip(shapes, *scene.ellipsoids, strict=True):
                 shape.place(centre + np.asarray(_BALL.points) @ stretch)

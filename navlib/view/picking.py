@@ -3,14 +3,13 @@
 import numpy as np
 from vtkmodules.vtkRenderingCore import vtkRenderer
 
-from navlib import ops
 from navlib.arrays import Floats
 from navlib.view import style
 from navlib.view.cameras import aim, fit_viewport
 from navlib.view.canvas import Box, Canvas
-from navlib.view.hud import paint_scale_bar, project
-from navlib.view.layers import Shape
+from navlib.view.hud import pixels_per_mm, project
 from navlib.view.scene import Scene
+from navlib.view.shapes import Shape
 
 REACH_PIXELS = 10
 FRONT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])  # right, up and towards the eye, in LPS
@@ -39,17 +38,12 @@ class Picking:
         surface, cloud = scene.anatomy.surface, scene.capture
         self._shapes = [
             Shape(self.renderers[0], style.ORGAN, surface.cells),
-            Shape(self.renderers[1], style.COOL[2], dots=0.35),
+            Shape(self.renderers[1], style.COOL[2], dots=0.5),
         ]
         self._shapes[0].place(surface.vertices)
         self._shapes[1].place(cloud)
         self._axes = [FRONT, _facing(cloud)]
-        # Lit by its normals, a cloud shows its ridges and grooves.
-        around = cloud[ops.knn(cloud, cloud, min(24, len(cloud)))[1]]
-        around -= around.mean(axis=1, keepdims=True)
-        normals = np.linalg.eigh(around.mT @ around)[1][..., 0]
-        self._shapes[1].mesh.point_data.active_normals = normals * np.sign(normals @ self._axes[1][2])[:, None]
-        self._shapes[1].look.LightingOn()
+        self._shapes[1].shade_dots()
 
     def click(self, x: float, y: float) -> None:
         """A second click on one side, before its partner's, moves the point."""
@@ -79,7 +73,7 @@ class Picking:
                 aim(renderer, np.asarray(self._shapes[side].mesh.points), self._axes[side], box, canvas.em)
             canvas.fill(box, None, style.RULE)
             canvas.heading(box, _SIDES[side], "drag to turn, click to pick")
-            paint_scale_bar(canvas, renderer, box, np.zeros(3))
+            canvas.scale_bar(box, pixels_per_mm(renderer, box))
             for number, (x, y, _) in enumerate(project(renderer, box, np.reshape(self._side(side), (-1, 3))), 1):
                 if box.holds(x, y):
                     canvas.dot(x, y, 0.75, style.TEXT)

@@ -40,6 +40,7 @@ class Pane:
     stage: float | None = None
     layers: Collection[str] | None = None  # all that it may show
     result: Registration | None = None
+    behind: bool = False  # show the side that the other panes hide
 
 
 class Viewer:

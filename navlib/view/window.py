@@ -15,7 +15,7 @@ from navlib.view.cameras import aim, fit_viewport
 from navlib.view.canvas import Box, Canvas
 from navlib.view.chrome import Chrome
 from navlib.view.events import Events
-from navlib.view.hud import Hud, paint_labels, paint_scale_bar
+from navlib.view.hud import Hud, paint_labels, pixels_per_mm
 from navlib.view.layers import Layers
 from navlib.view.picking import Picking
 from navlib.view.scene import DEFORMED, PREOPERATIVE, RIGID, Scene
@@ -120,6 +120,8 @@ class Window:
         for pane, layers in self.panes.items():
             names = self.viewer.layers if pane.layers is None else self.viewer.layers & set(pane.layers)
             layers.show(self.scene_of(pane), self._stage_of(pane), names)
+            if pane.behind:
+                layers.turn_round(self.viewer.scene)
         for number, renderer in enumerate(self.plotter.renderers):
             live = (number >= len(self.panes)) == self.picking.active
             renderer.SetDraw(live)
@@ -134,7 +136,6 @@ class Window:
         for (pane, layers), box in zip(self.panes.items(), _tiles(area, len(self.panes)), strict=True):
             scene, stage, renderer = self.scene_of(pane), self._stage_of(pane), layers.renderer
             fit_viewport(renderer, box, canvas.whole)
-            layers.resize(canvas.em)
             if not self._aimed:
                 main = self.viewer.scene
                 extent = np.vstack([main.place(main.anatomy.surface, step) for step in (RIGID, DEFORMED)])
@@ -144,8 +145,10 @@ class Window:
             settled = pane.stage is not None or stage == DEFORMED
             title = pane.title if pane.title and settled else _stage_name(stage if scene.result else PREOPERATIVE)
             canvas.heading(box, title, pane.caption if pane.caption and settled else scene.caption(stage))
-            paint_scale_bar(canvas, renderer, box, np.zeros(3))
-            if "labels" in layers.drawn:
+            zoom = pixels_per_mm(renderer, box)
+            layers.resize(canvas.em, zoom)
+            canvas.scale_bar(box, zoom)
+            if "labels" in layers.drawn and not pane.behind:
                 paint_labels(canvas, renderer, box, scene.labels)
 
 
