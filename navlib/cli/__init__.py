@@ -7,7 +7,8 @@ import typer
 from navlib.cli.complete import complete
 from navlib.cli.demo import demo
 from navlib.cli.evaluate import evaluate
-from navlib.cli.options import spread_targets
+from navlib.cli.export import export
+from navlib.cli.options import spread_lists
 from navlib.cli.prepare import prepare
 from navlib.cli.register import register
 from navlib.cli.simulate import simulate
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (prepare, register, track, view, simulate, train, complete, demo):
+for command in (prepare, register, export, track, view, simulate, train, complete, demo):
     app.command()(command)
 app.add_typer(evaluate, name="evaluate")
 
@@ -33,7 +34,7 @@ app.add_typer(evaluate, name="evaluate")
 def main() -> None:
     """Run the command line, and report bad input in one line."""
     try:
-        app(spread_targets(sys.argv[1:]), prog_name="navlib")
+        app(spread_lists(sys.argv[1:]), prog_name="navlib")
     except NavlibError as error:
         typer.echo(f"Error: {' '.join(str(error).split())}", err=True)
         sys.exit(BAD_INPUT)

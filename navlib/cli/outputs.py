@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,30 +15,42 @@ import typer
 from navlib.errors import NavlibError
 from navlib.io import Convention, Target, atomic_folder
 from navlib.io.files import refuse_to_overwrite
+from navlib.io.markups import MARKUPS_SUFFIX, write_markups
 from navlib.io.meshes import write_mesh
 from navlib.io.structures import Structure
-from navlib.registration.sites import check_convention, find_sites, locate
+from navlib.registration.saving import MARK, RESULT_NAME
+from navlib.registration.sites import Site, check_convention, find_sites, locate
 
 if TYPE_CHECKING:
     from navlib import Organ, Registration
+    from navlib.cli.options import ModelReading
 
 VERSION = 1
-REGISTRATION_INDEX, TRACK_INDEX = "registration.json", "track.json"
-SURFACE = "organ.vtp"
-MARK, NOTICE = "UNTRUSTED_", "UNTRUSTED.txt"
-_FORMATS = {REGISTRATION_INDEX: "navlib-registration", TRACK_INDEX: "navlib-track"}
+REGISTRATION_INDEX, TRACK_INDEX, EXPORT_INDEX = "registration.json", "track.json", "export.json"
+SURFACE, RIGID, PICTURE, NOTICE = "organ.vtp", "rigid.tfm", "overlay.png", "UNTRUSTED.txt"
+_FORMATS = {REGISTRATION_INDEX: "navlib-registration", TRACK_INDEX: "navlib-track", EXPORT_INDEX: "navlib-export"}
 _NAMED_OUTSIDE = 8
 
 
+def marked(result: Registration, name: str) -> str:
+    """The name of a file that is made from this result."""
+    return name if result.trusted else MARK + name
+
+
 def output_names(targets: list[Target]) -> list[str]:
-    """Every name that a result with these targets may write, trusted or not. No two may be alike."""
-    names = [REGISTRATION_INDEX, NOTICE, SURFACE, MARK + SURFACE]
-    for target in targets:
-        own = [target.path.name, MARK + target.path.name]
+    """Every name that a result with these targets may write, trusted or not, but for those of stored structures."""
+    own = [REGISTRATION_INDEX, NOTICE, SURFACE, RIGID, PICTURE, RESULT_NAME]
+    return distinct_names(own, ((target.path, target.path.name) for target in targets))
+
+
+def distinct_names(own: list[str], added: Iterable[tuple[Path, str]]) -> list[str]:
+    """These names and those that inputs add, with and without the mark. No two may be alike."""
+    names = [*own, *(MARK + name for name in own)]
+    for source, name in added:
         # Case does not tell names apart on macOS and Windows.
-        if {name.casefold() for name in own} & {name.casefold() for name in names}:
-            raise NavlibError(f"{target.path}: another output would have the same name. Rename this target.")
-        names += own
+        if {name.casefold(), (MARK + name).casefold()} & {other.casefold() for other in names}:
+            raise NavlibError(f"{source}: another output would have the same name. Rename this file.")
+        names += [name, MARK + name]
     return names
 
 
@@ -82,39 +95,72 @@ def write_notice(folder: Path, reason: str) -> None:
     (folder / NOTICE).write_text(f"Do not navigate by these results.\n{reason}\n", encoding="utf-8")
 
 
-class ResultWriter:
-    """Writes results for one organ and its targets."""
+def announce(reason: str, out: Path) -> None:
+    """Say where the files are, and why they are not to be trusted if there is a reason."""
+    if reason:
+        typer.secho(f"UNTRUSTED: {reason}", err=True, fg="red", bold=True)
+    typer.echo(f"Wrote marked files to {out}. Do not navigate by them." if reason else f"Trusted. Wrote {out}")
 
-    def __init__(self, organ: Organ, targets: list[Target], units: str | None, space: str | None) -> None:
-        """Check that the targets belong to the organ. `units` and `space` are what the user has said of them."""
+
+def warn_of_outside(sites: list[Site]) -> None:
+    if outside := [site.name for site in sites if site.outside]:
+        more = f" and {len(outside) - _NAMED_OUTSIDE} more" if len(outside) > _NAMED_OUTSIDE else ""
+        typer.echo(
+            f"Warning: outside the organ, so moved without an error bound: {', '.join(outside[:_NAMED_OUTSIDE])}"
+            f"{more}. Likely causes: a neighbouring structure, another scan, or another frame than the model's.",
+            err=True,
+        )
+
+
+class ResultWriter:
+    """Writes results for one organ, its stored structures and some targets."""
+
+    def __init__(self, organ: Organ, targets: list[Target], reading: ModelReading) -> None:
+        """Check that the targets belong to the organ."""
         for target in targets:
-            check_convention(target, organ, units, space)
-        self.targets = targets
-        self.sites = [
-            site for target in targets for site in find_sites(target.path.name, Structure.of_target(target), organ)
-        ]
-        if outside := [site.name for site in self.sites if site.outside]:
-            more = f" and {len(outside) - _NAMED_OUTSIDE} more" if len(outside) > _NAMED_OUTSIDE else ""
-            typer.echo(
-                f"Warning: outside the organ, so moved without an error bound: {', '.join(outside[:_NAMED_OUTSIDE])}"
-                f"{more}. Likely causes: a neighbouring structure, another scan, or another frame than the model's.",
-                err=True,
-            )
+            check_convention(target, organ, reading.target_units, reading.target_space)
+        self.targets, self._stored = targets, _structure_files(organ, output_names(targets))
+        files = {target.path.name: Structure.of_target(target) for target in targets} | self._stored
+        self.sites = [site for name, structure in files.items() for site in find_sites(name, structure, organ)]
+        warn_of_outside(self.sites)
 
     def write(self, folder: Path, result: Registration, surface: Convention | None, **notes: str) -> dict[str, Any]:
-        """Write the targets, the organ if `surface` gives its convention, and the index, which is returned."""
-        mark = "" if result.trusted else MARK
+        """Write the files, and then the index, which is returned."""
+        return write_index(folder, REGISTRATION_INDEX, self.write_files(folder, result, surface, **notes))
+
+    def write_files(
+        self, folder: Path, result: Registration, surface: Convention | None, **notes: str
+    ) -> dict[str, Any]:
+        """Write the targets, and the organ and its structures if `surface` gives their convention. Describe them."""
         if surface:
-            write_mesh(folder / (mark + SURFACE), result.surface, surface)
+            write_mesh(folder / marked(result, SURFACE), result.surface, surface)
+            for name, structure in self._stored.items():
+                if name.endswith(MARKUPS_SUFFIX):
+                    moved = result.warp(structure.points)
+                    write_markups(folder / marked(result, name), structure.labels, moved, surface.space)
+                else:
+                    write_mesh(folder / marked(result, name), result.warp(structure.mesh()), surface)
         for target in self.targets:
-            target.write(folder / (mark + target.path.name), result.warp(target.points))
+            target.write(folder / marked(result, target.path.name), result.warp(target.points))
         inner = [site.centre for site in self.sites if not site.outside]
         content = result.summary() | notes
         content["targets"] = locate(self.sites, result)
         content["next_view"] = result.next_view(np.array(inner) if inner else None)
         if not result.trusted:
             write_notice(folder, content["reason"])
-        return write_index(folder, REGISTRATION_INDEX, content)
+        return content
+
+
+def _structure_files(organ: Organ, taken: list[str]) -> dict[str, Structure]:
+    """A file name for each stored structure, which any system accepts and no other output has."""
+    files, used = {}, {name.casefold() for name in taken}
+    for name, structure in organ.stored_structures.items():
+        stem, suffix = re.sub(r"[^\w-]+", "_", name)[:60], MARKUPS_SUFFIX if structure.labels else ".vtp"
+        while (stem + suffix).casefold() in used:
+            stem += "_"
+        files[stem + suffix] = structure
+        used |= {(mark + stem + suffix).casefold() for mark in ("", MARK)}
+    return files
 
 
 def _earlier_outputs(folder: Path) -> set[str]:

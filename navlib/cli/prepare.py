@@ -1,15 +1,14 @@
 """`navlib prepare`"""
 
-from __future__ import annotations
-
+import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import navlib
-from navlib.cli.options import Label, Space, Units
+from navlib.cli import options
 
 if TYPE_CHECKING:
     from navlib import Organ
@@ -17,20 +16,40 @@ if TYPE_CHECKING:
 ORGAN_SUFFIX = ".organ"
 
 
+@options.expanded
 def prepare(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A surface mesh, tetrahedra or a label map.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A surface mesh, tetrahedra or a label map; a saved organ to learn.")
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The organ file to write, by convention *.organ.")],
-    label: Label = None,
-    units: Units = None,
-    space: Space = None,
+    structures: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE|LABEL...", help="More structures to store with the organ. NAME=... names one."),
+    ] = None,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Train this patient's own completer. Slow; run it again to resume.")
+    ] = False,
+    *,
+    reading: options.ModelReading,
 ) -> None:
     """Prepare an organ for registration, once, before surgery."""
-    out = out.expanduser()
-    if out.exists() and not is_organ(out):
+    from navlib.registration.storage import is_organ_file
+
+    model, out = model.expanduser(), out.expanduser()
+    if out.exists() and not is_organ_file(out):
         raise navlib.NavlibError(f"{out}: this exists and is no organ file, so it is kept. Give --out another name.")
-    organ = _prepare(model, label, units, space)
+    if not is_organ(model):
+        organ = _with_structures(model, structures or [], reading)
+    elif structures or not learn:
+        raise navlib.NavlibError(f"{model}: this organ is prepared already. Give its model, or only --learn.")
+    else:
+        organ = reading.organ(model)
     organ.save(out)
     typer.echo(f"Prepared an organ of {organ.solid.volume / 1000:.0f} ml: {out}")
+    if organ.stored_structures:
+        typer.echo(f"Structures: {', '.join(organ.stored_structures)}")
+    if learn:
+        _learn(organ, out)
 
 
 def is_organ(path: Path) -> bool:
@@ -40,16 +59,47 @@ def is_organ(path: Path) -> bool:
     return path.is_file() and (path.suffix.lower() == ORGAN_SUFFIX or zipfile.is_zipfile(path))
 
 
-def load_or_prepare(path: Path, label: str | None, units: str | None, space: str | None) -> Organ:
+def load_or_prepare(path: Path, label: str | list[str] | None, units: str | None, space: str | None) -> "Organ":
     """The organ that a file holds, or that is made from it."""
     if path.suffix.lower() != ORGAN_SUFFIX and not is_organ(path):
-        return _prepare(path, label, units, space)
-    if label is not None:
+        return _prepare(path, label=label or None, units=units, space=space)
+    if label:
         raise navlib.NavlibError(f"{path}: a saved organ has no labels. Give --label to `navlib prepare`.")
     return navlib.Organ.load(path)
 
 
-def _prepare(model: Path, label: str | None, units: str | None, space: str | None) -> Organ:
+def _prepare(model: Path, **settings: Any) -> "Organ":
     if sys.stderr.isatty():
         typer.echo("Preparing the organ (the first run also compiles navlib's kernels)...", err=True)
-    return navlib.prepare(model, label=label, units=units, space=space)
+    return navlib.prepare(model, **settings)
+
+
+def _with_structures(model: Path, words: list[str], reading: options.ModelReading) -> "Organ":
+    from navlib.cli.outputs import warn_of_outside
+    from navlib.io import Target
+    from navlib.io.files import suffix_of
+    from navlib.io.targets import TARGET_SUFFIXES
+    from navlib.registration.sites import check_convention, find_sites
+
+    given: list[Any] = []
+    files: list[Target] = []
+    for word in words:
+        name, _, source = word.partition("=") if "=" in word and not Path(word).exists() else ("", "", word)
+        read = reading.targets([Path(source)]) if suffix_of(Path(source)) in TARGET_SUFFIXES else []
+        files += read
+        given.append({name: (read or [source])[0]})
+    organ = _prepare(model, label=reading.label or None, structures=given, units=reading.units, space=reading.space)
+    for target in files:
+        check_convention(target, organ, reading.target_units, reading.target_space)
+    warn_of_outside([site for item in organ.stored_structures.items() for site in find_sites(*item, organ)])
+    return organ
+
+
+def _learn(organ: "Organ", out: Path) -> None:
+    from navlib import completion
+
+    work = out.with_name(out.name + ".unfinished")
+    learned = completion.learn(organ, work)
+    learned.save(out)
+    shutil.rmtree(work, ignore_errors=True)
+    typer.echo(str(completion.AnchoredCompleter(learned).validation))

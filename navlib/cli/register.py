@@ -1,26 +1,37 @@
 """`navlib register`"""
 
-from enum import StrEnum
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import navlib
 from navlib.cli import options, status
-from navlib.cli.prepare import load_or_prepare
+
+if TYPE_CHECKING:
+    from navlib import Organ, Registration
+    from navlib.io import Target
 
 PRINTED_TARGETS = 12
+METHOD_HELP = "elastic; rigid, which does not deform; or, to compare with: icp, fpfh, rigid-cpd, cpd, bcpd, filterreg."
 
 
-class Method(StrEnum):
-    elastic = "elastic"
-    rigid = "rigid"
+def _known_method(name: str) -> str:
+    from navlib.registration.methods import METHODS
+
+    if name not in METHODS:
+        raise typer.BadParameter(f"{name!r} is not one of: {', '.join(METHODS)}.")
+    return name
 
 
+@options.expanded
 def register(
     model: options.ModelOrOrgan,
-    capture: Annotated[Path, typer.Argument(metavar="CAPTURE", help="Points on the organ's surface, in any pose.")],
+    captures: Annotated[
+        list[Path],
+        typer.Argument(metavar="CAPTURE...", help="Points on the organ's surface in any pose, or depth images."),
+    ],
     out: options.OutFolder,
     targets: options.Targets = None,
     initial: Annotated[Path | None, typer.Option(metavar="FILE", help="A rough 4x4 model-to-patient matrix.")] = None,
@@ -31,51 +42,77 @@ def register(
     landmarks: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table with a model point and a patient point on each row.")
     ] = None,
-    method: Annotated[Method, typer.Option(help="rigid stops before deforming.")] = Method.elastic,
-    label: options.Label = None,
-    units: options.Units = None,
-    space: options.Space = None,
-    target_units: options.TargetUnits = None,
-    target_space: options.TargetSpace = None,
-    capture_units: options.CaptureUnits = None,
-    capture_space: options.CaptureSpace = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP, callback=_known_method)] = "elastic",
+    completer: Annotated[
+        str, typer.Option(metavar="auto|none|elastic|anchored|FILE", help="What completes the capture, or its weights.")
+    ] = "auto",
+    picture: Annotated[bool, typer.Option(help="Draw the overlay picture.")] = True,
+    *,
+    depth: options.Depth,
+    reading: options.Reading,
 ) -> None:
-    """Fit the organ to one capture, and move the targets with it."""
+    """Fit the organ to a capture, and move its structures and the targets with it."""
     import numpy as np
 
     from navlib import io
     from navlib.cli import outputs
-    from navlib.io.clouds import CLOUD_SUFFIXES
-    from navlib.io.files import input_file
 
     with outputs.disowning_earlier_result(out):
-        before, during = io.Convention.of(units, space), io.Convention.of(capture_units, capture_space or space)
-        input_file(capture, "capture", CLOUD_SUFFIXES)  # a slip in its name should not cost a preparation
+        before, during = reading.model, reading.patient
+        views = [view() for view in depth.views(captures, reading)]  # a slip should not cost a preparation
         hints: dict[str, Any] = {
             "initial": initial and io.read_matrix(initial, model=before, patient=during),
             "sensor": sensor and during.to_navlib(np.array(sensor)),
             "landmarks": landmarks and io.read_landmarks(landmarks, model=before, patient=during),
         }
-        files = [io.read_target(t, units=target_units or units, space=target_space or space) for t in targets or []]
-        inputs = [model, capture, initial, landmarks, *(targets or [])]
+        files = reading.targets(targets)
+        inputs = [model, *captures, initial, landmarks, *depth.inputs, *(targets or [])]
         with outputs.result_folder(out, outputs.REGISTRATION_INDEX, outputs.output_names(files), inputs) as folder:
-            organ = load_or_prepare(model, label, units, space)
-            writer = outputs.ResultWriter(organ, files, target_units, target_space)
+            organ = reading.organ(model)
+            writer = outputs.ResultWriter(organ, files, reading)
             result = navlib.register(
-                organ, capture, method=method.value, units=capture_units, space=during.space, **hints
+                _holding(organ, files),
+                views if len(views) > 1 else views[0],
+                method=method,
+                completer=completer,
+                units=reading.capture_units,
+                space=during.space,
+                **hints,
             )
-            record = writer.write(folder, result, before, model=model.name, capture=capture.name)
+            result.save(folder / outputs.marked(result, outputs.RESULT_NAME))
+            result.export_rigid(folder / outputs.marked(result, outputs.RIGID))
+            if picture:
+                _draw(result, folder / outputs.marked(result, outputs.PICTURE))
+            names = ", ".join(path.name for path in captures)
+            record = writer.write(folder, result, before, model=model.name, capture=names)
     _print(record, out)
     if not result.trusted:
         raise typer.Exit(status.UNTRUSTED)
 
 
+def _holding(organ: "Organ", files: "list[Target]") -> "Organ":
+    """The organ with the targets among its structures, so that the saved result and its picture show them."""
+    from navlib.io.structures import Structure
+
+    added = {target.path.name: Structure.of_target(target) for target in files}
+    return replace(organ, stored_structures=organ.stored_structures | added) if added else organ
+
+
+def _draw(result: "Registration", path: Path) -> None:
+    try:
+        from navlib.view import save_picture
+
+        save_picture(result, path, capture=result.capture)
+    except Exception as fault:  # no picture is worth a result
+        typer.echo(f"Warning: the picture could not be drawn (--no-picture skips it): {fault}", err=True)
+
+
 def _print(record: dict[str, Any], out: Path) -> None:
+    from navlib.cli.outputs import announce
+
+    announce(record["reason"], out)
     if not record["trusted"]:
-        typer.secho(f"UNTRUSTED: {record['reason']}", err=True, fg="red", bold=True)
-        typer.echo(f"Wrote marked files to {out}. Do not navigate by them.")
         return
-    typer.echo(f"Trusted. Wrote {out}")
     for target in record["targets"][:PRINTED_TARGETS]:
         place = ", ".join(f"{coordinate:.1f}" for coordinate in target["position"])
         radius, largest = target["error_radius_95"], target["largest_error_radius_95"]

@@ -12,7 +12,7 @@ from navlib.arrays import Floats, Mask
 Box = tuple[slice, ...]
 
 GAP_MM = 1.5  # that smoothing leaves between segments
-ENCLOSED = 0.5  # the share of its surface that faces the organ; a gallbladder or an adrenal gland reaches about 0.4
+ENCLOSED = 0.4  # the share of its surface that faces the organ; a gallbladder or an adrenal gland has about a quarter
 ATTACHED = 0.15  # enough for a tumour, which may be as large as a lobe or hang from the surface
 GROOVE_MM = 12.0  # the radius of the widest furrow that a vessel fills; beyond it, the vessel has left the organ
 COMPACT = 1.4  # spread, over that of a ball of the same volume: 1.3 for a tumour thrice as long as wide

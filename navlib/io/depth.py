@@ -49,7 +49,7 @@ class DepthImage:
     ) -> "DepthImage":
         """From a 16-bit PNG, a TIFF or an NPY file, a file of intrinsics, and a mask that is black off the organ."""
         pixels = _read_pixels(input_file(depth, "depth image", DEPTH_SUFFIXES))
-        camera = _read_intrinsics(input_file(intrinsics, "intrinsics", (".json", *NUMBER_SUFFIXES)), pixels.shape)
+        camera = read_intrinsics(intrinsics, pixels.shape)
         chosen = None if mask is None else _read_mask(input_file(mask, "mask", DEPTH_SUFFIXES))
         try:
             return cls(pixels, camera, chosen, pose, units)
@@ -150,14 +150,15 @@ def _read_mask(path: Path) -> Any:
     return pixels[..., :-1].any(axis=2) & (pixels[..., -1] > 0)  # the last channel is opacity
 
 
-def _read_intrinsics(path: Path, shape: tuple[int, ...]) -> Floats:
+def read_intrinsics(source: FilePath, shape: tuple[int, ...] | None = None) -> Floats:
     """Plain numbers, Open3D's JSON, or JSON with fx, fy and either cx, cy or RealSense's ppx, ppy."""
+    path = input_file(source, "intrinsics", (".json", *NUMBER_SUFFIXES))
     if suffix_of(path) != ".json":
         return read_numbers(path, "intrinsics. Write fx, fy, cx and cy, or three rows of three numbers")
     with reading(path):
         record = json.loads(path.read_text(encoding="utf-8-sig"))
     try:
-        size = (int(record.get("height", shape[0])), int(record.get("width", shape[1])))
+        size = (int(record.get("height", 0)), int(record.get("width", 0)))
         if "intrinsic_matrix" in record:
             camera = np.array(record["intrinsic_matrix"], dtype=float).reshape(3, 3, order="F")
         else:
@@ -165,7 +166,7 @@ def _read_intrinsics(path: Path, shape: tuple[int, ...]) -> Floats:
             camera = np.array([record[key] for key in keys], dtype=float)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError):
         raise NavlibError(f"{path}: these are no intrinsics of a depth image. Give fx, fy, cx and cy.") from None
-    if size != shape[:2]:
+    if shape and len(shape) == 2 and all(size) and size != shape:
         raise NavlibError(
             f"{path}: these intrinsics are for {size[1]} x {size[0]} pixels, and the depth image has"
             f" {shape[1]} x {shape[0]}. Give those of this resolution."

@@ -15,14 +15,13 @@ from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
 from navlib.io import belonging
 from navlib.io.files import reading, suffix_of
-from navlib.io.images import read_image, voxels_of
+from navlib.io.images import MAX_LABELS, read_image, segment_fields, voxels_of
 
 if TYPE_CHECKING:
     import pyvista as pv
     import SimpleITK as sitk
 
 Label = int | str
-MAX_LABELS = 500  # more than any atlas of the abdomen; a scan has thousands of grey values
 _CONTOURED_VOXELS = 3_000_000  # a liver then has voxels of about 1.3 mm, finer than navlib models it
 
 
@@ -115,7 +114,7 @@ class LabelMap:
 
 
 def _named_segments(image: sitk.Image) -> list[Segment]:
-    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    fields = segment_fields(image)
     numbers = sorted(int(match[1]) for key in fields if (match := re.fullmatch(r"Segment(\d+)_Name", key)))
     return [
         # Before Slicer 4.11, each segment had a layer of its own.

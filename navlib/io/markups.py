@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,10 @@ from navlib.io.conventions import Convention
 from navlib.io.files import reading
 
 MARKUPS_SUFFIX = ".mrk.json"
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
 
 
 class Markups:
@@ -37,6 +41,15 @@ class Markups:
         for (point, convention), position in zip(_placed_points(document), points, strict=True):
             point["position"] = convention.from_navlib(position).tolist()
         path.write_text(json.dumps(document, indent=2), encoding="utf-8")
+
+
+def write_markups(path: Path, labels: Sequence[str], points: Floats, space: str) -> None:
+    """Write a new list of points, locked so that no slip of the mouse moves one."""
+    positions = Convention("mm", space).from_navlib(points).tolist()
+    placed = [{"label": label, "position": position} for label, position in zip(labels, positions, strict=True)]
+    markup = {"type": "Fiducial", "coordinateSystem": space, "coordinateUnits": "mm", "locked": True}
+    document = {"@schema": _SCHEMA, "markups": [markup | {"controlPoints": placed}]}
+    path.write_text(json.dumps(document, indent=2), encoding="utf-8")
 
 
 def _placed_points(document: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Convention]]:

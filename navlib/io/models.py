@@ -75,8 +75,7 @@ def read_anatomy(
     segments = {segment: names[segment] for segment in parts}
     found: list[tuple[str, Structure]] = []
     assumed = []
-    listed = structures if isinstance(structures, list | tuple | Mapping) else [structures]
-    for name, given in listed.items() if isinstance(listed, Mapping) else ((None, each) for each in listed):
+    for name, given in _named(structures):
         is_path = isinstance(given, PathLike) or (isinstance(given, str) and suffix_of(Path(given)) in _FILE_SUFFIXES)
         if is_path and suffix_of(Path(given)) in IMAGE_SUFFIXES:
             found += _map_structures(name, input_file(given, "structure", IMAGE_SUFFIXES), physical)
@@ -89,7 +88,7 @@ def read_anatomy(
                 raise NavlibError(f"The structure {given!r} is no file that navlib reads, and the model has no labels.")
             segment = label_map.choose(str(given), "structures option (--structures)")
             segments[segment] = name or names[segment]
-        elif name is None:
+        elif not name:
             raise NavlibError("A structure that is a mesh or an array needs a name. Give structures={'tumour': mesh}.")
         else:
             found.append((name, _given_structure(name, given, convention)))
@@ -98,6 +97,14 @@ def read_anatomy(
     if repeated := [name for name, uses in Counter(str(name) for name, _ in found).items() if uses > 1]:
         raise NavlibError(f"Two structures are called {repeated[0]!r}. Rename one of them.")
     return model, {str(name): structure for name, structure in found}, assumed
+
+
+def _named(structures: Any) -> list[tuple[str, Any]]:
+    if isinstance(structures, Mapping):
+        return list(structures.items())
+    if isinstance(structures, list | tuple):
+        return [pair for each in structures for pair in _named(each)]
+    return [] if structures is None else [("", structures)]
 
 
 def _read_organ(
@@ -126,7 +133,7 @@ def _read_organ(
     return _checked(name, mesh, convention), None, []
 
 
-def _map_structures(name: str | None, path: Path, convention: Convention) -> list[tuple[str, Structure]]:
+def _map_structures(name: str, path: Path, convention: Convention) -> list[tuple[str, Structure]]:
     """Every segment of a label map other than the model's. A lone one takes the name of its file."""
     label_map = LabelMap(path)
     names = label_map.names()

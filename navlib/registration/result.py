@@ -23,6 +23,8 @@ from navlib.simulation.blas import one_blas_thread
 if TYPE_CHECKING:
     import pyvista as pv
 
+    from navlib.registration.inversion import InverseField
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Registration:
@@ -129,6 +131,31 @@ class Registration:
         if not len(points):
             raise NavlibError("There are no targets. Give some, or none at all for the whole organ.")
         return self.uncertainty.next_view(points)
+
+    def export_rigid(self, path: FilePath) -> None:
+        """Write `rigid` as an ITK .tfm file. An untrusted result is exported only to names that start UNTRUSTED_."""
+        from navlib.registration import exports
+
+        exports.write_rigid(self, path)
+
+    def export_field(self, path: FilePath) -> None:
+        """Write `unwarp` for ITK: as a displacement field (.nrrd), or as the rigid part and a field of the rest (.h5)."""
+        from navlib.registration import exports
+
+        exports.write_field(self, path)
+
+    def export_image(self, image: FilePath, path: FilePath, *, like: FilePath | None = None) -> None:
+        """Resample a pre-operative scan or label map into the patient: on its own grid, moved, or on that of `like`."""
+        from navlib.registration import exports
+
+        exports.write_image(self, image, path, like)
+
+    @cached_property
+    def inverse_field(self) -> "InverseField":
+        """`unwarp` on a grid, which the exports share."""
+        from navlib.registration.inversion import invert
+
+        return invert(self._warp)
 
     def summary(self) -> dict[str, Any]:
         """The verdict and its figures, ready for JSON."""

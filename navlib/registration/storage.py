@@ -101,6 +101,14 @@ def organ_arrays(organ: "Organ") -> dict[str, Any]:
     return arrays | {FORMAT.key: FORMAT.version}
 
 
+def is_organ_file(path: Path) -> bool:
+    """Whether a file is named as an organ or says that it is one, damaged or not."""
+    if not (path.is_file() and zipfile.is_zipfile(path)) or path.suffix.lower() == ".organ":
+        return path.is_file() and path.suffix.lower() == ".organ"
+    with reading(path), zipfile.ZipFile(path) as archive:
+        return [name for name in archive.namelist() if name.startswith("navlib_")] == [f"{FORMAT.key}.npy"]
+
+
 def read_organ(source: FilePath) -> Fields:
     path = Path(str(source)).expanduser()
     return organ_fields(path, read_arrays(path, FORMAT))

@@ -1,10 +1,14 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import navlib
+from navlib import completion
 
 
 def test_help_loads_no_heavy_library():
@@ -30,3 +34,34 @@ def test_prepare_refuses_bad_input_and_keeps_other_files(refused, case):
     assert "cut.stl: the file is cut short" in refused("prepare", "cut.stl", "--out", "liver.organ")
     assert "no such file" in refused("prepare", "absent.stl", "--out", "liver.organ")
     assert "is kept" in refused("prepare", "liver.stl", "--out", "liver.stl", "--units", "m")
+
+
+def test_structures_are_named_and_checked_against_the_organ(run, refused, case, liver, monkeypatch):
+    monkeypatch.setattr("navlib.pipeline.Organ.from_solid", lambda solid: liver)
+    monkeypatch.setattr("navlib.pipeline.solidify", lambda *_: None)
+    case.phantom.liver.save("liver.stl")
+    case.phantom.vessels.scale((-1, -1, 1)).save("ras.stl")
+    start = "prepare", "liver.stl", "--out", "a.organ", "--structures", "veins=ras.stl"
+    assert "--target-space RAS" in refused(*start)
+    with pytest.raises(navlib.NavlibError, match="in mm and RAS it lies inside"):
+        navlib.prepare("liver.stl", structures=["ras.stl"])
+    Path("far.csv").write_text("label,l,p,s\nspleen,120,70,0\n")
+    done = run(*start, "far.csv", "--target-space", "RAS")
+    assert (done.status, "Structures: veins, far" in done.out, "far (spleen)" in done.err) == (0, True, True)
+    assert navlib.Organ.load("a.organ").structures["veins"].bounds == pytest.approx(case.phantom.vessels.bounds)
+
+
+def test_learning_keeps_the_organ_and_its_work_until_it_is_done(run, refused, case, monkeypatch):
+    def learn(organ, work):
+        if not work.exists():
+            work.mkdir()
+            raise navlib.NavlibError("The power failed.")
+        return replace(organ, learned={"weights": np.ones(2)})
+
+    monkeypatch.setitem(vars(completion), "learn", learn)
+    monkeypatch.setitem(vars(completion), "AnchoredCompleter", lambda organ: SimpleNamespace(validation="A gain."))
+    assert "prepared already" in refused("prepare", case.organ, "--out", "a.organ")
+    assert run("prepare", case.organ, "--out", "a.organ", "--learn").status == 1
+    assert (navlib.Organ.load("a.organ").learned, Path("a.organ.unfinished").exists()) == ({}, True)
+    assert run("prepare", "a.organ", "--out", "a.organ", "--learn").out.endswith("A gain.\n")
+    assert (list(navlib.Organ.load("a.organ").learned), Path("a.organ.unfinished").exists()) == (["weights"], False)

@@ -1,16 +1,23 @@
 import json
+import re
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import pyvista as pv
+from PIL import Image
 
 import navlib
-from navlib.cli.options import spread_targets
+from navlib.cli.options import spread_lists
 from navlib.io import read_target
+from navlib.io.structures import Structure
+from navlib.registration.methods import METHODS
+from navlib.simulation.camera import Camera
 
+OWN = ["organ.vtp", "overlay.png", "registration.result", "rigid.tfm"]
 FLIP = np.array([-1, -1, 1])
 
 
@@ -29,7 +36,8 @@ def positions(file):
 def test_register_writes_the_organ_the_targets_and_a_record(run, case):
     done = run("register", case.organ, case.capture, "--targets", case.tumours, case.points, "--out", "out")
     assert (done.status, done.err) == (0, "")
-    assert listing() == ["organ.vtp", "points.csv", "registration.json", "tumours.stl"]
+    assert listing() == sorted([*OWN, "points.csv", "registration.json", "tumours.stl"])
+    assert (record()["method"], record()["completer"]) == ("elastic", "none")
     truth, table = case.truth(case.centres), read_target("out/points.csv")
     assert table.labels == ["A", "B", "C"]
     assert np.linalg.norm(table.points - truth, axis=1).max() < 4
@@ -46,6 +54,8 @@ def test_register_writes_the_organ_the_targets_and_a_record(run, case):
     np.testing.assert_allclose(radii, np.tile(expected.error_radius(case.centres), 2), atol=0.02)
     assert (record()["version"], record()["trusted"]) == (1, True)
     assert record()["next_view"]
+    saved = navlib.Registration.load("out")
+    np.testing.assert_allclose(saved.structures["points.csv"].points, table.points, atol=1e-4)
     assert "points.csv A: (" in done.out
 
 
@@ -70,6 +80,7 @@ def test_metres_and_ras_give_the_same_result_in_their_own_terms(run, case):
 
 def test_the_rigid_method_keeps_distances(run, case):
     run("register", case.organ, case.capture, "--targets", case.points, "--out", "out", "--method", "rigid")
+    assert record()["method"] == "rigid"
     distances = [np.linalg.norm(np.diff(points, axis=0), axis=1) for points in (positions("points.csv"), case.centres)]
     np.testing.assert_allclose(*distances, atol=0.01)
 
@@ -80,19 +91,15 @@ def test_an_untrusted_result_is_marked_and_leaves_nothing_of_a_trusted_one(run, 
     Path("out/notes.txt").write_text("mine")
     done = run("register", case.organ, "ball.npy", "--targets", case.points, "--out", "out")
     assert done.status == 3
-    assert listing() == [
-        "UNTRUSTED.txt",
-        "UNTRUSTED_organ.vtp",
-        "UNTRUSTED_points.csv",
-        "notes.txt",
-        "registration.json",
-    ]
+    marked = [f"UNTRUSTED_{name}" for name in (*OWN, "points.csv")]
+    assert listing() == sorted([*marked, "UNTRUSTED.txt", "notes.txt", "registration.json"])
+    assert not navlib.Registration.load("out").trusted
     assert record()["trusted"] is False
     assert record()["reason"] in done.err
     assert record()["reason"] in Path("out/UNTRUSTED.txt").read_text()
 
     assert run("register", case.organ, case.capture, "--out", "out").status == 0
-    assert listing() == ["notes.txt", "organ.vtp", "registration.json"]
+    assert listing() == sorted([*OWN, "notes.txt", "registration.json"])
 
 
 def test_a_failed_run_disowns_the_earlier_result_and_no_output_replaces_an_input(run, refused, case):
@@ -148,5 +155,59 @@ def test_bad_input_is_one_line(refused, case):
 
 
 def test_targets_take_every_word_up_to_the_next_option():
-    words = spread_targets(shlex.split("register m c --targets a b --out d e --targets=f g"))
+    words = spread_lists(shlex.split("register m c --targets a b --out d e --targets=f g"))
     assert " ".join(words) == "register m c --targets a --targets b --out d e --targets=f --targets g"
+
+
+def test_every_method_is_offered_and_the_completer_is_recorded(run, case):
+    assert set(METHODS) <= set(re.findall(r"[\w-]+", re.sub(r"-\s+", "-", run("register", "--help").out)))
+    start = "register", case.organ, case.capture, "--out", "out", "--no-picture"
+    unknown = run(*start, "--method", "magic")
+    assert (unknown.status, ", ".join(METHODS) in unknown.err) == (2, True)
+    assert run(*start, "--completer", "elastic").status == 0
+    assert record()["completer"] == navlib.Registration.load("out").completer == "elastic"
+    assert "overlay.png" not in listing()
+
+
+def test_a_failed_picture_costs_no_result(run, case, monkeypatch):
+    monkeypatch.setattr("navlib.view.overlay.paint_overlay", lambda scene: 1 / 0)
+    done = run("register", case.organ, case.capture, "--out", "out")
+    assert (done.status, "could not be drawn" in done.err) == (0, True)
+    assert sorted([*record()["files"], "overlay.png"]) == sorted(OWN)
+
+
+def test_stored_structures_are_written_under_names_that_are_safe_and_distinct(run, case, liver):
+    ball, points = (
+        Structure.of_mesh(pv.Sphere(radius=8, center=case.centres[0])),
+        Structure.of_points(case.centres, ("a", "=b", "ç")),
+    )
+    replace(liver, stored_structures={"../x": ball, "Organ": ball, "marks": points}).save("a.organ")
+    assert (
+        run("register", "a.organ", case.capture, "--out", "out", "--space", "RAS", "--capture-space", "LPS").status == 0
+    )
+    assert set(record()["files"]) - set(OWN) == {"_x.vtp", "Organ_.vtp", "marks.mrk.json"}
+    marks, tumour = read_target("out/marks.mrk.json"), read_target("out/_x.vtp")
+    assert (marks.labels, marks.convention.space, tumour.convention.space) == (["a", "=b", "ç"], "RAS", "RAS")
+    np.testing.assert_allclose(marks.points, positions("marks.mrk.json"), atol=0.01)
+    np.testing.assert_allclose(tumour.points.mean(axis=0), marks.points[0], atol=0.3)
+
+
+def test_depth_files_with_masks_and_poses_in_metres_and_ras(run, refused, case, liver):
+    surface, middle = case.truth(liver.solid.vertices), case.seen.cloud.mean(axis=0)
+    for n, aside in enumerate((-80, 80)):
+        camera = Camera.looking_at(middle, case.seen.sensor + aside, width=160, height=120)
+        depth = camera.render(surface, liver.solid.faces)
+        Image.fromarray(np.rint(10 * depth.clip(0, 600)).astype(np.uint16)).save(f"depth{n}.png")
+        Image.fromarray(depth < np.inf).convert("RGB").save(f"mask{n}.png")
+        pose = np.diag([*FLIP, 1]) @ camera.camera_to_world
+        pose[:3, 3] /= 1000
+        np.savetxt(f"pose{n}.txt", pose)
+    Path("camera.txt").write_text(f"{camera.focal_length} {camera.focal_length} 79.5 59.5")
+    start = "register", case.organ, "depth0.png", "depth1.png", "--out", "out", "--targets", case.points
+    assert "--intrinsics" in refused(*start)
+    start += "--intrinsics", "camera.txt", "--depth-units", 0.1, "--masks", "mask0.png", "mask1.png"
+    assert "need their cameras' poses" in refused(*start)
+    assert "1 files for 2 captures" in refused(*start, "--camera-poses", "pose0.txt")
+    done = run(*start, "--camera-poses", "pose0.txt", "pose1.txt", "--capture-units=m", "--capture-space=RAS")
+    assert done.status == 0
+    np.testing.assert_allclose(positions("points.csv"), case.truth(case.centres), atol=3)

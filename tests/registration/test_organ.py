@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import pyvista as pv
 
 import navlib
+from navlib.io.structures import Structure
 from navlib.registration.modes import POISSON
 from navlib.simulation.elasticity import Body
 from navlib.simulation.sampling import sample_inside
@@ -35,16 +39,45 @@ def test_straighten_gives_its_own_derivative(liver):
     np.testing.assert_allclose(after - before, nudge - bend @ nudge[: bend.shape[1]], atol=1e-10)
 
 
+LEARNED = {"a/b": np.arange(6, dtype=np.int8).reshape(2, 3), "": np.array(np.inf), "half": np.ones(0, np.float16)}
+MESHES = {"../tumour ü": pv.Sphere(), "duct": pv.MultipleLines(np.eye(3)), "dots": pv.PolyData(np.eye(3))}
+MESHES["dots"]["label"] = ["a", "b", "c"]
+
+
 @pytest.fixture
 def saved(liver, tmp_path):
-    liver.save(tmp_path / "patient.organ")
+    structures = {name: Structure.of_mesh(mesh) for name, mesh in MESHES.items()}
+    replace(liver, learned=LEARNED, stored_structures=structures).save(tmp_path / "patient.organ")
     return tmp_path / "patient.organ"
 
 
-def test_version_1_keeps_its_sizes(saved):
+def test_structures_and_learned_arrays_come_back(saved):
+    organ = navlib.Organ.load(saved)
+    np.testing.assert_equal(organ.learned, LEARNED)
+    assert [array.dtype for array in organ.learned.values()] == [np.int8, np.float64, np.float16]
+    assert list(organ.structures) == list(MESHES)
+    for mesh, original in zip(organ.structures.values(), MESHES.values(), strict=True):
+        np.testing.assert_array_equal(mesh.points, original.points)
+    tumour, duct, dots = organ.structures.values()
+    assert (tumour.volume, duct.n_lines, list(dots["label"])) == (pytest.approx(pv.Sphere().volume), 2, ["a", "b", "c"])
+
+
+def test_a_version_1_file_opens_whole(saved, case, result):
+    parts = {
+        key: a for key, a in np.load(saved).items() if key.startswith(("solid.", "lattice.", "samples.", "modes."))
+    }
+    assert len(parts) == 20
+    with saved.open("wb") as file:
+        np.savez(file, navlib_organ_version=1, **parts)
+    organ = navlib.Organ.load(saved)
+    assert (organ.structures, organ.learned) == ({}, {})
+    np.testing.assert_array_equal(navlib.register(organ, case.cloud).warp(case.targets), result.warp(case.targets))
+
+
+def test_the_format_keeps_its_sizes(saved):
     """Released files have these. Changing one needs a new version and a migration."""
     with np.load(saved) as stored:
-        assert stored["navlib_organ_version"] == 1
+        assert stored["navlib_organ_version"] == 2
         assert stored["modes.responses"].shape == (168, 200, 3)
         assert stored["modes.bending"].shape == (168, 20, 20)
         assert stored["samples.frames"].shape == (10_000, 3, 3)
@@ -64,6 +97,10 @@ def test_a_loaded_organ_registers_identically(saved, case, result):
         ("samples.grid", lambda grid: -grid, "samples.grid"),
         ("modes.shapes", lambda shapes: shapes[:, 1:], "modes.shapes"),
         ("modes.bending", lambda bending: bending * np.nan, "modes.bending"),
+        ("structure.0.cells", lambda cells: cells + 1, "tumour ü' is inconsistent"),
+        ("structure.2.points", lambda points: points[:2], "dots"),
+        ("learned.0", lambda array: array.astype(str), "a/b"),
+        ("contents", lambda text: str(text)[:-1], "damaged"),
         ("solid.faces", lambda faces: np.array([{}]), "damaged"),
     ],
 )
