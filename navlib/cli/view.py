@@ -1,33 +1,31 @@
 """`navlib view`"""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import navlib
 from navlib.cli import options, status
-from navlib.cli.prepare import load_or_prepare
 
 if TYPE_CHECKING:
-    from navlib import Organ, Registration
+    from navlib import Registration
     from navlib.arrays import Floats
 
 RESULT_SUFFIX = ".result"
-_PAIRS_HEAD = ",".join(f"{side} {axis} (mm LPS)" for side in ("model", "patient") for axis in "xyz")
+_PAIRS_HEAD = ",".join(f"{side}_{axis} (mm)" for side in ("model", "patient") for axis in "lps")
 
 
+@options.expanded
 def view(
     source: Annotated[
         Path,
         typer.Argument(metavar="SOURCE", help="A folder from register or track, a .result file, an organ or a model."),
     ],
-    capture: Annotated[
-        Path | None, typer.Argument(metavar="[CAPTURE]", help="A capture to register that organ or model to.")
+    captures: Annotated[
+        list[Path] | None, typer.Argument(metavar="[CAPTURE]...", help="A capture to register that organ or model to.")
     ] = None,
     targets: options.Targets = None,
     picture: Annotated[
@@ -42,47 +40,38 @@ def view(
         ),
     ] = None,
     size: Annotated[tuple[int, int], typer.Option(metavar="WIDTH HEIGHT", help="In pixels.")] = (1600, 800),
-    label: options.Label = None,
-    units: options.Units = None,
-    space: options.Space = None,
-    target_units: options.TargetUnits = None,
-    target_space: options.TargetSpace = None,
-    capture_units: options.CaptureUnits = None,
-    capture_space: options.CaptureSpace = None,
+    *,
+    depth: options.Depth,
+    reading: options.Reading,
 ) -> None:
     """Look at a result, a tracked sequence or an organ, and pick landmarks to register again."""
-    from navlib import io
-    from navlib.cli.sites import check_convention
     from navlib.io.structures import Structure
+    from navlib.registration.sites import check_convention
     from navlib.view import Viewer
     from navlib.view.layers import USUAL, checked_layers
 
     names = USUAL if layers is None else checked_layers(layers.lower().replace(",", " ").split())
-    files = [io.read_target(t, units=target_units or units, space=target_space or space) for t in targets or []]
-    source = source.expanduser()
+    source, files = source.expanduser(), reading.targets(targets)
     stored = source.is_dir() or source.suffix.lower() == RESULT_SUFFIX
-    if stored and (capture or label):
+    if stored and (captures or reading.label):
         raise navlib.NavlibError(f"{source}: a result holds its own organ and capture. Give it alone.")
-    check_picture(picture, ".png", ".gif", inputs=[capture])
-    cloud, sensor = (
-        io.read_capture(capture, units=capture_units, space=capture_space or space) if capture else (None, None)
-    )
-
-    shown: Organ | Sequence[Registration]
-    if stored:
-        shown = _load(source)
-        organ = shown[0].organ
-    else:
-        organ = load_or_prepare(source, label, units, space)
-        shown = organ if cloud is None else [navlib.register(organ, cloud, sensor=sensor)]
+    check_picture(picture, ".png", ".gif", inputs=[*(captures or []), *depth.inputs])
+    views = [read() for read in depth.views(captures or [], reading)]
+    results = _load(source) if stored else []
+    organ = results[0].organ if stored else reading.organ(source)
     for file in files:
-        check_convention(file, organ, target_units, target_space)
-    stems = [file.path.name.partition(".")[0] for file in files]
-    structures = {
-        stem if stems.count(stem) == 1 else str(file.path): Structure.of_target(file).mesh()
-        for stem, file in zip(stems, files, strict=True)
-    }
-    viewer = Viewer(shown, structures=structures, layers=names, size=size)
+        check_convention(file, organ, reading.target_units, reading.target_space)
+    register = None
+    if views:
+        frame: dict[str, Any] = {"units": reading.capture_units, "space": reading.patient.space}
+
+        def register(pairs: "Floats | None") -> "Registration":
+            return navlib.register(organ, views if len(views) > 1 else views[0], landmarks=pairs, **frame)
+
+        results = [register(None)]
+    unique = len({file.path.name for file in files}) == len(files)
+    structures = {file.path.name if unique else str(file.path): Structure.of_target(file).mesh() for file in files}
+    viewer = Viewer(results or organ, structures=structures, layers=names, register_again=register, size=size)
     if picture:
         viewer.save(picture)
         typer.echo(f"Wrote {picture}")
@@ -109,14 +98,14 @@ def check_picture(picture: Path | None, *suffixes: str, inputs: list[Path | None
     check_screen(off_screen=picture is not None)
 
 
-def _load(source: Path) -> Sequence[Registration]:
+def _load(source: Path) -> "Sequence[Registration]":
     from navlib.cli.outputs import TRACK_INDEX
     from navlib.registration.recording import Recording
 
     return Recording(source) if (source / TRACK_INDEX).is_file() else [navlib.Registration.load(source)]
 
 
-def _keep(pairs: Floats) -> Path:
+def _keep(pairs: "Floats") -> Path:
     """Write landmark pairs into the working folder, under a name that nothing has yet."""
     import numpy as np
 

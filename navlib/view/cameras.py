@@ -9,6 +9,12 @@ from navlib.view.scene import framed
 DISTANCE_MM = 2_000.0
 
 
+def camera_state(renderer: vtkRenderer) -> tuple[object, ...]:
+    camera = renderer.GetActiveCamera()
+    lens = camera.GetParallelProjection(), camera.GetParallelScale(), camera.GetViewAngle()
+    return camera.GetPosition(), camera.GetFocalPoint(), camera.GetViewUp(), *lens
+
+
 def fit_viewport(renderer: vtkRenderer, pane: Box, whole: Box) -> None:
     width, height = whole.width, whole.height
     renderer.SetViewport(pane.left / width, 1 - pane.bottom / height, pane.right / width, 1 - pane.top / height)

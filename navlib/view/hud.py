@@ -9,6 +9,7 @@ from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkRenderer
 
 from navlib.arrays import Floats
 from navlib.view import style
+from navlib.view.cameras import camera_state
 from navlib.view.canvas import Box, Canvas
 
 MOST_LABELS = 12
@@ -35,11 +36,7 @@ class Hud:
 
     def _repaint(self, *_: object) -> None:
         width, height = np.maximum(self.renderer.GetSize(), 1).tolist()
-        cameras = [renderer.GetActiveCamera() for renderer in self._watched]
-        view = [width, height] + [
-            (c.GetPosition(), c.GetFocalPoint(), c.GetViewUp(), c.GetParallelScale(), c.GetViewAngle()) for c in cameras
-        ]
-        view += [camera.GetParallelProjection() for camera in cameras]
+        view = width, height, [camera_state(renderer) for renderer in self._watched]
         if view == self._view and not self.stale:
             return
         self._view, self.stale = view, False

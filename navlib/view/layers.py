@@ -28,7 +28,8 @@ LAYERS = {
     "labels": ("Labels", style.TEXT),
 }
 USUAL = frozenset(LAYERS) - {"uncertainty", "completion"}
-_ONLY_DEFORMED = {"ellipsoids", "uncertainty", "labels"}  # they describe the answer, and no step on the way to it
+# These describe the answer, and no step on the way to it.
+_ONLY_DEFORMED = {"ellipsoids", "uncertainty", "completion", "labels"}
 _BALL = pv.Icosphere(nsub=2)
 
 

@@ -96,7 +96,7 @@ class Picking:
         hits = igl.ray_mesh_intersect(np.zeros(3), np.array([0.0, 0, 1]), seen, shape.cells.astype(np.int64))
         if not hits:
             return None
-        face, u, v, _ = min(hits, key=lambda hit: hit[-1])
+        face, _, u, v = hits[0]  # the nearest
         return np.array([1 - u - v, u, v]) @ points[shape.cells[face]]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from navlib.arrays import Floats
+from navlib.completion.choosing import NAMES
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, atomic_path
 from navlib.pipeline import register
@@ -80,7 +81,8 @@ class Viewer:
         self.can_pick = len(self.results) == 1 and self.results[0].capture is not None and not panes
         self.landmarks: Floats = np.empty((0, 2, 3))  # the picked pairs that `result` was registered with
         self._register_again = register_again or self._register
-        self.go_to(0)
+        # Until a tracker has found the organ, its frames may lie anywhere, and are nothing to aim the camera at.
+        self.go_to(next((n for n, result in enumerate(self.results) if checked_result(result).trusted), 0))
 
     @property
     def result(self) -> Registration | None:
@@ -115,7 +117,10 @@ class Viewer:
         moving = picture_path(path, ".png", ".gif").suffix.lower() == ".gif"
         if moving and not len(self.results):
             raise NavlibError(f"{path}: an organ alone does not move. End the name in .png")
-        with atomic_path(path) as temporary, Window(self, off_screen=True, sliders=moving) as window:
+        with (
+            atomic_path(path) as temporary,
+            Window(self, off_screen=True, sliders=moving or len(self.results) > 1) as window,
+        ):
             if moving:
                 (first, *others), durations = self._film(window)
                 first.save(temporary, save_all=True, append_images=others, duration=durations, loop=0)
@@ -130,6 +135,7 @@ class Viewer:
         else:
             stages = np.linspace(PREOPERATIVE, DEFORMED, 2 * STEPS_A_STAGE + 1).tolist()
             steps = [(0, step, FRAME_MS if step % 1 else HOLD_MS) for step in stages]
+        window.picture()  # aims the camera
         pictures = []
         try:
             for number, self.stage, _ in tqdm(steps, desc="Drawing", unit="frame", disable=None, leave=False):
@@ -143,4 +149,6 @@ class Viewer:
 
     def _register(self, pairs: Floats) -> Registration:
         assert self.result and self.result.capture is not None
-        return register(self.anatomy.organ, self.result.capture, landmarks=pairs, method=self.result.method)
+        result = self.result
+        completer = result.completer if result.completer in NAMES else "auto"  # a network is not stored with its result
+        return register(result.organ, self.result.capture, landmarks=pairs, method=result.method, completer=completer)

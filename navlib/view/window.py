@@ -11,7 +11,7 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 from navlib.errors import NavlibError
 from navlib.io.meshes import vtk_messages
 from navlib.view import style
-from navlib.view.cameras import aim, fit_viewport
+from navlib.view.cameras import aim, camera_state, fit_viewport
 from navlib.view.canvas import Box, Canvas
 from navlib.view.chrome import Chrome
 from navlib.view.events import Events
@@ -41,7 +41,8 @@ class Window:
         self.panes = {pane: Layers(renderer) for pane, renderer in zip(viewer.panes, panes, strict=True)}
         self.picking = Picking(model, capture)
         self.chrome = Chrome(self, buttons=not off_screen, sliders=sliders)
-        self.message, self._aimed = "", False
+        self.message = ""
+        self._aimed: tuple[Box, object] | None = None  # the pane that the camera was aimed for, and how
         self._timer: int | None = None
 
         front = vtkRenderer()
@@ -80,7 +81,7 @@ class Window:
             return Image.fromarray(self.plotter.screenshot())
 
     def reset_view(self) -> None:
-        self._aimed = self.picking.aimed = False
+        self._aimed, self.picking.aimed = None, False
 
     def play_or_pause(self) -> None:
         assert self._screen
@@ -111,7 +112,7 @@ class Window:
         except NavlibError as error:
             self.message = str(error)
         else:
-            self.message, self.picking.active, self._aimed = "", False, False
+            self.message, self.picking.active, self._aimed = "", False, None
 
     def _stage_of(self, pane: Pane) -> float:
         return self.viewer.stage if pane.stage is None else pane.stage
@@ -128,19 +129,24 @@ class Window:
             renderer.SetInteractive(live)
         self.hud.stale = True
 
+    def _aim(self, box: Box, em: float) -> None:
+        """At first, and whenever the panes change size until the user moves the camera."""
+        renderer, scene = self.plotter.renderers[0], self.viewer.scene
+        if self._aimed is None or (self._aimed[0] != box and self._aimed[1] == camera_state(renderer)):
+            extent = np.vstack([scene.place(scene.anatomy.surface, stage) for stage in (RIGID, DEFORMED)])
+            aim(renderer, extent, scene.axes, box, em)
+            self._aimed = box, camera_state(renderer)
+
     def _paint(self, canvas: Canvas) -> None:
         area = self.chrome.paint(canvas)
         if self.picking.active:
             self.picking.paint(canvas, _tiles(area, 2))
             return
-        for (pane, layers), box in zip(self.panes.items(), _tiles(area, len(self.panes)), strict=True):
+        boxes = _tiles(area, len(self.panes))
+        self._aim(boxes[0], canvas.em)
+        for (pane, layers), box in zip(self.panes.items(), boxes, strict=True):
             scene, stage, renderer = self.scene_of(pane), self._stage_of(pane), layers.renderer
             fit_viewport(renderer, box, canvas.whole)
-            if not self._aimed:
-                main = self.viewer.scene
-                extent = np.vstack([main.place(main.anatomy.surface, step) for step in (RIGID, DEFORMED)])
-                aim(renderer, extent, main.axes, box, canvas.em)
-                self._aimed = True
             canvas.fill(box, None, style.RULE)
             settled = pane.stage is not None or stage == DEFORMED
             title = pane.title if pane.title and settled else _stage_name(stage if scene.result else PREOPERATIVE)
