@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
@@ -50,14 +51,12 @@ class Obstacle:
         beyond[near[cell]] = 0
         checked = np.r_[near[cell], others]
         bound = float(np.max(error_radius(self.vertices[checked]) - beyond[checked]))
-        return Clearance(-distance if self._encloses(offsets) else distance, bound, nearest)
+        return Clearance(-distance if self._encloses(offsets, reaches) else distance, bound, nearest)
 
-    def _encloses(self, offsets: Floats) -> bool:
-        import igl
-
+    def _encloses(self, offsets: Floats, reaches: Floats) -> bool:
         if any(axis.min() > 0 or axis.max() < 0 for axis in offsets.T):
             return False
-        return bool(len(self._shell) and igl.winding_number(offsets, self._shell, np.zeros((1, 3)))[0] > 0.5)
+        return _winding_number(offsets, reaches, self._shell) > 0.5
 
     @cached_property
     def _shell(self) -> Indices:
@@ -65,7 +64,7 @@ class Obstacle:
         from scipy.spatial import cKDTree
 
         welded, faces = weld_and_orient(self.vertices, self._corners.T)
-        return cKDTree(self.vertices).query(welded)[1][faces].astype(np.int64)
+        return np.ascontiguousarray(cKDTree(self.vertices).query(welded)[1][faces], np.int64)
 
 
 def measure_clearance(
@@ -87,3 +86,18 @@ def _elements(structure: Any) -> tuple[Floats, Indices]:
             return checked_points(surface, "structure"), elements.astype(np.int64)
     points = checked_points(structure, "structure").reshape(-1, 3)
     return points, np.arange(len(points)).repeat(3).reshape(-1, 3)
+
+
+@njit(cache=True, nogil=True)
+def _winding_number(offsets: Floats, reaches: Floats, faces: Indices) -> float:
+    """At the origin, by van Oosterom and Strackee's solid angles. libigl would first build a tree, for one query."""
+    total = 0.0
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        volume, spread = 0.0, reaches[a] * reaches[b] * reaches[c]
+        for x, y, z in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            volume += offsets[a, x] * (offsets[b, y] * offsets[c, z] - offsets[b, z] * offsets[c, y])
+            spread += offsets[a, x] * (offsets[b, x] * reaches[c] + offsets[c, x] * reaches[b])
+            spread += offsets[b, x] * offsets[c, x] * reaches[a]
+        total += volume / spread if abs(volume) < 0.01 * spread else np.arctan2(volume, spread)
+    return total / (2 * np.pi)

@@ -1,7 +1,6 @@
 """Follow a deforming organ through a stream of captures, notice when it is lost, and find it again."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from navlib import io, poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.io.files import FilePath
+from navlib.io.clouds import Source
 from navlib.registration.capture import MIN_POINTS, Capture, check_usable, thin
 from navlib.registration.fit import FULL, Fit, Ranking, fit_elastic, seen_regions
 from navlib.registration.following import Anchor, challenge, follow
@@ -22,9 +21,6 @@ from navlib.registration.result import Registration
 from navlib.registration.trust import MIN_SEEN, RIVAL_MM, misfit_reason, seen_share
 from navlib.registration.uncertainty import Uncertainty
 from navlib.simulation.blas import one_blas_thread
-
-if TYPE_CHECKING:
-    import pyvista as pv
 
 FRAME_POINTS = 2_000
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next
@@ -62,18 +58,20 @@ class Tracker:
                 self._anchor = Anchor.at(organ, self._fit.hypothesis, 0.0)
 
     @one_blas_thread()
-    def update(
-        self, frame: "FilePath | ArrayLike | pv.DataSet", *, units: str | None = None, space: str | None = None
-    ) -> Registration:
+    def update(self, frame: Source, *, units: str | None = None, space: str | None = None) -> Registration:
         """The organ in this frame. An empty, occluded or lost frame gives the last known position, untrusted."""
-        points = _sample(io.read_cloud(frame, units=units, space=space))
+        cloud, sensor = io.read_capture(frame, units=units, space=space)
+        points = _sample(cloud)
         if len(points) < MIN_POINTS:
-            return replace(self._last, reason=_EMPTY if self._anchor else _NOT_FOUND)
+            return replace(self._last, reason=_EMPTY if self._anchor else _NOT_FOUND, capture=None)
+        return replace(self._find(points, sensor), capture=points)
+
+    def _find(self, points: Floats, sensor: Floats | None) -> Registration:
         if not self._units_confirmed:  # later, a tiny blob is only an occluded frame
             check_usable(points, "The frame")
             self._units_confirmed = True
         if self._anchor is None:
-            found = locate(self.organ, Capture(points))
+            found = locate(self.organ, Capture(points, sensor))
             return self._restart(found) if found.trusted else found
 
         capture = Capture(points)
@@ -83,7 +81,7 @@ class Tracker:
         followed = self._judge(fit, ranking)
         held = self._anchor.holds(self.organ, fit.hypothesis)
         if (doubt := misfit_reason(followed.diagnostics)) or self._has_leapt(fit):
-            found = locate(self.organ, Capture(points, initial=self._last.rigid))
+            found = locate(self.organ, Capture(points, sensor, initial=self._last.rigid))
             elsewhere = self._apart(found.uncertainty.fit.hypothesis, fit.hypothesis).mean() > RIVAL_MM
             if found.trusted and (doubt or elsewhere or not held):
                 return self._restart(found)

@@ -1,0 +1,1 @@
+"""OpenIGTLink: its messages, and the connections that carry them. Coordinates pass through unchanged."""

@@ -1,0 +1,39 @@
+"""The folder that `navlib track` writes, read back as results."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from navlib.errors import NavlibError
+from navlib.io.files import FilePath, damaged, reading
+from navlib.registration.organ import Organ
+from navlib.registration.result import Registration
+
+INDEX, ORGAN_NAME = "track.json", "tracked.organ"
+
+
+class Recording(Sequence[Registration]):
+    """Each frame's result, read when it is asked for. The organ's structures include the targets that were tracked."""
+
+    def __init__(self, folder: FilePath) -> None:
+        self._folder = Path(folder).expanduser()
+        index = self._folder / INDEX
+        if not index.is_file():
+            raise NavlibError(f"{self._folder}: there is no {INDEX} here. Give the --out folder of `navlib track`.")
+        with reading(index):
+            record = json.loads(index.read_text(encoding="utf-8"))
+            self.names: list[str] = [frame["folder"] for frame in record["frames"]]
+            if not self.names or any(Path(name).name != name for name in self.names):
+                raise damaged(index, "it does not list the frames' folders")
+            if ORGAN_NAME not in record["files"]:
+                raise NavlibError(f"{index}: these frames were stored without their results. Run `navlib track` again.")
+        self.organ = Organ.load(self._folder / ORGAN_NAME)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return [self[number] for number in range(len(self))[place]]
+        return Registration.load(self._folder / self.names[place], self.organ)

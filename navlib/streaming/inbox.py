@@ -1,0 +1,80 @@
+"""The newest frame and instrument that the clients have sent."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from navlib.arrays import Floats
+from navlib.errors import NavlibError
+from navlib.io.igtl.messages import Message
+from navlib.registration.inputs import MAX_MM
+
+OWN_PREFIX = "navlib_"
+NAMED_STRANGERS = 16
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    message: Message
+    number: int  # counts the frames that were skipped too
+    arrival: float
+    camera: Floats | None
+
+
+class Inbox:
+    """Only the newest of each is kept. A TRANSFORM holds for `pose_life` seconds."""
+
+    def __init__(self, device: str | None, instrument: str, camera: str | None, pose_life: float) -> None:
+        self._device, self._instrument, self._camera, self._pose_life = device, instrument, camera, pose_life
+        self._filled = threading.Condition()
+        self._frame: Frame | None = None
+        self._count = 0
+        self._poses: dict[str | None, tuple[Floats | None, float]] = {}
+        self._strangers: set[tuple[str, str]] = set()
+
+    def put(self, message: Message, arrival: float) -> None:
+        if message.device.startswith(OWN_PREFIX):
+            return  # a relay has sent a reply back, and the organ must not be fitted to itself
+        if message.kind == "TRANSFORM" and message.device in (self._instrument, self._camera):
+            self._poses[message.device] = _valid_pose(message), arrival
+        elif self._is_frame(message):
+            with self._filled:
+                self._count += 1
+                self._frame = Frame(message, self._count, arrival, self._pose(self._camera, arrival))
+                self._filled.notify()
+        elif (message.kind, message.device) not in self._strangers and len(self._strangers) < NAMED_STRANGERS:
+            self._strangers.add((message.kind, message.device))
+            _log.warning("Ignoring the %s %r: it is no frame, instrument or camera.", message.kind, message.device)
+
+    def take(self, timeout: float) -> Frame | None:
+        with self._filled:
+            self._filled.wait_for(lambda: self._frame, timeout)
+            frame, self._frame = self._frame, None
+        return frame
+
+    def tip(self) -> Floats | None:
+        """Where the instrument is, in RAS. Some trackers send the identity for one that they cannot see."""
+        pose = self._pose(self._instrument, time.monotonic())
+        return None if pose is None or np.array_equal(pose, np.eye(4)) else pose[:3, 3]
+
+    def _pose(self, device: str | None, now: float) -> Floats | None:
+        pose, arrival = self._poses.get(device, (None, now))
+        return pose if now - arrival < self._pose_life else None
+
+    def _is_frame(self, message: Message) -> bool:
+        if message.kind not in ("POINT", "POLYDATA", "IMAGE") or self._device not in (None, message.device):
+            return False
+        return self._device is not None or not message.is_picture
+
+
+def _valid_pose(message: Message) -> Floats | None:
+    try:
+        matrix = message.matrix()
+    except NavlibError:
+        return None
+    return matrix if message.metadata.get("TransformStatus", "OK") == "OK" and np.abs(matrix).max() < MAX_MM else None
