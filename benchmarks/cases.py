@@ -8,6 +8,7 @@ from scipy import ndimage
 
 import navlib
 from navlib import poses
+from navlib.evaluation.registration.scoring import coverage as coverage
 from navlib.io import read_model
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sampling import sample_inside
@@ -66,9 +67,3 @@ def simulated_cases(solids, deformations, kinds=tuple(SENSORS), seed=1):
             for kind in kinds:
                 seen = capture(surface, solid.faces, SENSORS[kind], rng, deformation.front)
                 yield Case(organ, kind, seen.cloud, targets, poses.apply(seen.pose, truth))
-
-
-def coverage(result, targets, truth):
-    """The share of targets inside their 95% ellipsoids."""
-    errors = result.warp(targets) - truth
-    return np.mean(np.vecdot(errors, np.linalg.solve(result.covariance(targets), errors[..., None])[..., 0]) < 7.815)

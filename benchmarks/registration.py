@@ -2,8 +2,7 @@
 
 python -m benchmarks.registration [--suite DIR]
 
-DIR holds a folder for each liver, with a model.obj and .npz files of targets, true_targets and, for each capture,
-NAME_cloud and NAME_pose. Without it the cases are simulated.
+benchmarks/suite.py gives the layout of DIR. Without it the cases are simulated.
 """
 
 import argparse
@@ -11,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,54 +18,29 @@ from tqdm import tqdm
 
 import navlib
 from benchmarks.cases import Case, simulated_cases, true_solids
+from benchmarks.suite import KINDS, stored_cases
 from navlib import poses
+from navlib.registration.baselines import icp
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sensors import Sensor, capture
 
-KINDS = ("wide", "narrow", "keyhole", "noisy", "cluttered", "stylus")
-VOXEL_MM = 5.0
 MEMORY_PROBE = """
 import sys, navlib
 navlib.register(navlib.Organ.load(sys.argv[1]), sys.argv[2])
 print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024)
 """
-peer = o3d.pipelines.registration
-
-
-def described(points):
-    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points)).voxel_down_sample(VOXEL_MM)
-    cloud.estimate_normals(o3d.geometry.KDTreeSearchParamHybrid(3 * VOXEL_MM, 30))
-    # FPFH needs normals that agree between the clouds: point them away from the centre.
-    cloud.orient_normals_towards_camera_location(cloud.get_center())
-    cloud.normals = o3d.utility.Vector3dVector(-np.asarray(cloud.normals))
-    return cloud, peer.compute_fpfh_feature(cloud, o3d.geometry.KDTreeSearchParamHybrid(8 * VOXEL_MM, 100))
-
-
-@cache
-def described_model(organ):
-    return described(organ.solid.vertices)
 
 
 def open3d_pose(organ, points):
-    """The pipeline of Open3D's global registration tutorial. The model's features are computed beforehand."""
-    (cloud, features), (model, model_features) = described(points), described_model(organ)
-    reach = 1.5 * VOXEL_MM
-    checks = [peer.CorrespondenceCheckerBasedOnEdgeLength(0.9), peer.CorrespondenceCheckerBasedOnDistance(reach)]
-    rough = peer.registration_ransac_based_on_feature_matching(
-        *(cloud, model, features, model_features, True, reach, peer.TransformationEstimationPointToPoint(), 3, checks),
-        peer.RANSACConvergenceCriteria(100_000, 0.999),
-    )
-    fine = peer.registration_icp(cloud, model, reach, rough.transformation, peer.TransformationEstimationPointToPlane())
-    return np.linalg.inv(fine.transformation)
+    """What method="fpfh" runs, but free to use every core."""
+    return icp.icp(organ, points, icp.ransac(organ, points))
 
 
 def suite_cases(folder):
     for model in sorted(folder.glob("*/model.*")):
         organ = navlib.prepare(model)
-        for stored in map(np.load, sorted(model.parent.glob("*.npz"))):
-            for kind in KINDS:
-                truth = poses.apply(stored[f"{kind}_pose"].astype(float), stored["true_targets"])
-                yield Case(organ, kind, stored[f"{kind}_cloud"].astype(float), stored["targets"].astype(float), truth)
+        for case in stored_cases(model.parent, KINDS):
+            yield Case(organ, case.kind, case.cloud, case.targets, case.truth)
 
 
 def timed(call, *arguments, **options):
@@ -78,7 +51,7 @@ def timed(call, *arguments, **options):
 def compare(cases):
     rows = []
     for case in tqdm(cases, disable=None):
-        described_model(case.organ)
+        icp.described_organ(case.organ)  # like navlib's preparation, this is not timed
         pose, peer_seconds = timed(open3d_pose, case.organ, case.cloud)
         time.sleep(0.05)  # lets the peer's threads stop spinning
         result, seconds = timed(navlib.register, case.organ, case.cloud)

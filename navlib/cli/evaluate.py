@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from navlib.cli import train
+from navlib.cli import options, train
+from navlib.errors import NavlibError
 
 evaluate = typer.Typer(help="Run an experiment, and write its tables.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -48,9 +49,70 @@ def completion(
     if find_spec("pyvista") is None:
         typer.echo("There are no pictures without PyVista. Copy the folder, and run this again where it is.", err=True)
         return
-    from navlib.view import save_picture
     from navlib.view.completion import error_panels
+    from navlib.view.screen import save_screenshot
 
     for name, panels in report.galleries.items():
-        save_picture(error_panels(panels, off_screen=True), out.expanduser() / "pictures" / f"{name}.png")
+        save_screenshot(error_panels(panels, off_screen=True), out.expanduser() / "pictures" / f"{name}.png")
     typer.echo(f"Wrote tables and pictures to {out}")
+
+
+@evaluate.command()
+def registration(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="SOURCE...", help="A model or organ to simulate on, or a folder of measured cases."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write. Finished scores there are kept.")],
+    methods: Annotated[str, typer.Option(metavar="NAME,...", help="Default: all.")] = "",
+    completers: Annotated[
+        str, typer.Option(metavar="NAME|FILE,...", help="Beside none. Default: all that the cases have.")
+    ] = "",
+    simulate: Annotated[bool, typer.Option("--simulate", help="Simulate on the organs in folders too.")] = False,
+    deformations: Annotated[int, typer.Option(metavar="N", help="To simulate, of each organ.")] = 6,
+    visible: Annotated[str, typer.Option(metavar="SHARE,...", help="Of the simulated surface.")] = "0.15,0.25,0.4",
+    noise: Annotated[str, typer.Option(metavar="MM,...", help="Of the simulated captures.")] = "1,4",
+    seed: Annotated[int, typer.Option(metavar="N", help="Of the simulations.")] = 0,
+    label: options.Label = None,
+    units: options.Units = None,
+    space: options.Space = None,
+    capture_units: options.CaptureUnits = None,
+    capture_space: Annotated[
+        str | None, typer.Option(metavar="LPS|RAS", help="Frame of the captures. Default: as --space.")
+    ] = None,
+) -> None:
+    """Score every method before and after completion. After a stop, or to add more, run it again."""
+    from navlib.evaluation.registration import Conditions, evaluate_registration, read_patients
+    from navlib.evaluation.registration.report import PAGE
+    from navlib.evaluation.registration.store import check_folder
+    from navlib.evaluation.registration.study import checked_methods
+    from navlib.evaluation.registration.tables import before_after
+    from navlib.registration.methods import METHODS
+
+    conditions = Conditions(deformations, _numbers("--visible", visible), _numbers("--noise", noise), seed)
+    chosen, folder = checked_methods(methods.lower().replace(",", " ").split() or METHODS), check_folder(out)
+    patients = []
+    for source in (source.expanduser() for source in sources):
+        if source.resolve() in (folder.resolve(), *folder.resolve().parents):
+            raise NavlibError(
+                f"{out}: this lies among the cases, and would be taken for one. Give --out another place."
+            )
+        patients += read_patients(
+            source,
+            conditions if simulate or not source.is_dir() else None,
+            label=label,
+            units=units,
+            space=space,
+            capture_units=capture_units,
+            capture_space=capture_space,
+        )
+    names = [name.strip() for name in completers.split(",") if name.strip()]
+    typer.echo(before_after(evaluate_registration(patients, folder, chosen, names)).text())
+    typer.echo(f"Errors are in mm. Wrote the tables, and {folder / PAGE}")
+
+
+def _numbers(option: str, text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        raise NavlibError(f"{option} {text}: these are no numbers. Write them like 0.2,0.4.") from None

@@ -1,0 +1,121 @@
+"""Patients from files. docs/comparison.md shows the layout."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import navlib
+from navlib import io
+from navlib.errors import NavlibError
+from navlib.evaluation.registration.cases import Case, Patient
+from navlib.evaluation.registration.simulated import Conditions, simulate_cases
+from navlib.io.clouds import CLOUD_SUFFIXES
+from navlib.io.files import FilePath, reading, suffix_of
+from navlib.io.models import MODEL_SUFFIXES
+from navlib.io.poses import NUMBER_SUFFIXES
+from navlib.io.tables import TABLE_SUFFIXES
+from navlib.registration.organ import Organ
+
+ORGAN_SUFFIX = ".organ"
+WEIGHTS_SUFFIX = ".safetensors"
+
+
+def read_patients(
+    source: FilePath,
+    simulate: Conditions | None = None,
+    *,
+    label: int | str | None = None,
+    units: str | None = None,
+    space: str | None = None,
+    capture_units: str | None = None,
+    capture_space: str | None = None,
+) -> list[Patient]:
+    """Read a model or an organ, a patient's folder, or a folder of those.
+
+    The cases are the measured ones in the folders, unless `simulate` is given or the source is one file. `units` and
+    `space` describe models and the targets in them; `capture_units` and `capture_space` describe all the rest.
+    """
+    path = Path(source).expanduser()
+    before, during = io.Convention.of(units, space), io.Convention.of(capture_units, capture_space or space)
+
+    def organ_in(model: Path) -> Organ:
+        if suffix_of(model) == ORGAN_SUFFIX:
+            return Organ.load(model)
+        return navlib.prepare(model, label=label, units=units, space=space)
+
+    if not path.is_dir():
+        organ = organ_in(path)
+        return [Patient(_stem(path), organ, simulate_cases(organ, simulate))]
+    # Every case is read before the first organ is prepared, so that a slip shows at once.
+    found = [
+        (folder, _required_model(folder), [] if simulate else _cases(folder, before, during, capture_units))
+        for folder in ([path] if _model(path) else _folders(path) or [path])
+    ]
+    patients = []
+    for folder, model, cases in found:
+        organ = organ_in(model)
+        weights = {_stem(file): file for file in _files(folder, "", [WEIGHTS_SUFFIX])}
+        patients.append(Patient(folder.resolve().name, organ, cases or simulate_cases(organ, simulate), weights))
+    return patients
+
+
+def _model(folder: Path) -> Path | None:
+    return _one(folder, "", [ORGAN_SUFFIX]) or _one(folder, "model", MODEL_SUFFIXES)
+
+
+def _required_model(folder: Path) -> Path:
+    if model := _model(folder):
+        return model
+    raise NavlibError(f"{folder}: there is no model. Put a *.organ file here, or a mesh named like model.stl.")
+
+
+def _cases(patient: Path, before: io.Convention, during: io.Convention, units: str | None) -> list[Case]:
+    cases = []
+    for folder in _folders(patient):
+        table, captures = _one(folder, "targets", TABLE_SUFFIXES), _files(folder, "capture", CLOUD_SUFFIXES)
+        if not (table and captures):
+            raise NavlibError(
+                f"{folder}: this is no case. Give it a targets.csv and a cloud named like capture.ply, or move it away."
+            )
+        pairs = io.read_landmarks(table, model=before, patient=during)
+        whole, matrix = _one(folder, "surface", CLOUD_SUFFIXES), _one(folder, "initial", NUMBER_SUFFIXES)
+        surface = io.read_cloud(whole, units=units, space=during.space) if whole else None
+        initial = io.read_matrix(matrix, model=before, patient=during) if matrix else None
+        for file in captures:
+            cloud, sensor = io.read_capture(file, units=units, space=during.space)
+            cases.append(
+                Case(folder.name, _stem(file), cloud, pairs[:, 0], pairs[:, 1], surface, initial=initial, sensor=sensor)
+            )
+    if not cases:
+        raise NavlibError(
+            f"{patient}: there are no cases. Add a folder with a targets.csv and a capture for each deformation, "
+            "or give --simulate."
+        )
+    return cases
+
+
+def _entries(folder: Path) -> list[Path]:
+    with reading(folder):
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__")))
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [entry for entry in _entries(folder) if entry.is_dir()]
+
+
+def _files(folder: Path, start: str, suffixes: Collection[str]) -> list[Path]:
+    return [
+        entry
+        for entry in _entries(folder)
+        if entry.is_file() and entry.name.lower().startswith(start) and suffix_of(entry) in suffixes
+    ]
+
+
+def _one(folder: Path, start: str, suffixes: Collection[str]) -> Path | None:
+    first, *others = [*_files(folder, start, suffixes), None]
+    if others and others[0]:
+        raise NavlibError(f"{first}: {others[0].name} beside it could be meant as well. Keep one of them here.")
+    return first
+
+
+def _stem(path: Path) -> str:
+    return path.name[: len(path.name) - len(suffix_of(path))]

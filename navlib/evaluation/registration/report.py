@@ -1,0 +1,114 @@
+"""A study's files: CSV, JSON and one page that needs nothing else."""
+
+import csv
+import json
+from base64 import b64encode
+from dataclasses import asdict, fields
+from html import escape
+from importlib.metadata import version
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from navlib.evaluation.registration.scoring import SEEN_MM
+from navlib.evaluation.registration.statistics import ALL, FAILED_MM, Difference, Results
+from navlib.evaluation.registration.store import VERSION, write_text
+from navlib.evaluation.registration.tables import Table, before_after, paired
+from navlib.io.tables import _inert
+
+PAGE = "report.html"
+TITLE = "Registration before and after completion"
+STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: white; max-width: 78em; margin: 2em auto;
+  padding: 0 1em }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; margin: 1em 0 }
+th, td { padding: 0.2em 0.6em; text-align: right; white-space: nowrap }
+th:nth-child(-n+2), td:nth-child(-n+2) { text-align: left }
+tr.first td { border-top: 1px solid #bbb }
+div { overflow-x: auto }
+img { max-width: 100% }
+summary { cursor: pointer; padding: 0.3em 0 }
+"""
+LEGEND = f"""
+<p>Errors are in mm, and a case's error is its mean over the targets. A negative <b>change</b> is a gain over no
+completion, on the same cases. Its interval counts all captures of one deformation as one trial.
+<b>Seen</b> targets lie within {SEEN_MM:g} mm of the capture, and <b>hidden</b> ones further off.
+A case has <b>failed</b> beyond {FAILED_MM:g} mm, and is <b>silent</b> if navlib trusted it all the same.
+<b>Coverage</b> is the share of trusted cases' targets inside their 95% ellipsoids.
+<b>Seconds</b> is the median of a whole registration, with navlib's own fit, which every method needs, and the
+completion. The completer <b>truth</b> is the true surface: what a perfect completion of the surface would give.</p>
+"""
+
+
+def write_report(folder: Path, results: Results) -> None:
+    cases = [asdict(row) for row in results.rows]
+    tables = {
+        "cases": [{name: value for name, value in row.items() if name != "score"} | row["score"] for row in cases],
+        "summary": [asdict(summary) for summary in results.summaries],
+        "differences": [asdict(each) for each in (*results.completion_gains, *results.method_gaps)],
+    }
+    for name, records in tables.items():
+        header = list(records[0]) if records else [field.name for field in fields(Difference)]
+        write_text(folder / f"{name}.csv", _csv(header, records))
+    write_text(
+        folder / "results.json", json.dumps({"version": VERSION, "navlib": version("navlib")} | tables, indent=1)
+    )
+    write_text(folder / PAGE, _page(results))
+
+
+def _csv(header: list[str], records: list[dict[str, Any]]) -> str:
+    writer = csv.writer(text := StringIO())
+    writer.writerow(header)
+    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in each.values()] for each in records)
+    return text.getvalue()
+
+
+def _page(results: Results) -> str:
+    cases = {row.case for row in results.rows}
+    patients = ", ".join(dict.fromkeys(row.patient for row in results.rows))
+    kinds = list(dict.fromkeys(row.kind for row in results.rows))
+    estimated = any(row.visible == row.score.estimated_visible for row in results.rows)
+    parts = [
+        f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{TITLE}</title>',
+        f'<meta name="viewport" content="width=device-width"><style>{STYLE}</style></head><body><h1>{TITLE}</h1>',
+        f"<p>Cases: {len(cases)}. Deformations: {len({case[:2] for case in cases})}. Organs: {escape(patients)}. "
+        f"navlib {version('navlib')}, for research only.</p>",
+        *("<h2>All cases</h2>", _html(before_after(results)), LEGEND),
+        *_plots(results, ", as navlib estimates it" if estimated else ""),
+        *_paired_tables(results, ALL, "h2"),
+    ]
+    if len(kinds) > 1:
+        parts.append("<h2>Each kind of capture</h2>")
+        for kind in kinds:
+            parts += [f"<details><summary>{escape(kind)}</summary>", _html(before_after(results, kind))]
+            parts += [*_paired_tables(results, kind, "h3"), "</details>"]
+    return "\n".join([*parts, "</body></html>\n"])
+
+
+def _plots(results: Results, remark: str) -> list[str]:
+    from navlib.evaluation.registration.plots import error_plot
+
+    pictures = {
+        "Error against visibility": error_plot(results, lambda row: 100 * row.visible, f"Surface seen, %{remark}"),
+        "Error against noise": error_plot(results, lambda row: row.noise, f"Noise, mm{remark}"),
+    }
+    return [
+        f'<h2>{title}</h2><img alt="{title}" src="data:image/svg+xml;base64,{b64encode(picture).decode()}">'
+        for title, picture in pictures.items()
+    ]
+
+
+def _paired_tables(results: Results, kind: str, heading: str) -> list[str]:
+    tables = {
+        "What completion changes": paired(results.completion_gains, kind, "without"),
+        "Each method against the elastic one": paired(results.method_gaps, kind, "elastic"),
+    }
+    return [f"<{heading}>{title}</{heading}>{_html(table)}" for title, table in tables.items() if table.rows]
+
+
+def _html(table: Table) -> str:
+    lines = ["<tr>" + "".join(f"<th>{escape(cell)}</th>" for cell in table.header) + "</tr>"]
+    for above, row in zip([table.header, *table.rows], table.rows, strict=False):
+        start = "<tr>" if row[0] == above[0] else '<tr class="first">'
+        lines.append(start + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>")
+    return "\n".join(["<div><table>", *lines, "</table></div>"])

@@ -1,0 +1,89 @@
+"""Run methods on one case, and compare them with the truth."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import TypeVar
+
+import numpy as np
+
+from navlib import ops
+from navlib.arrays import Floats
+from navlib.evaluation.registration.cases import Trial
+from navlib.registration.completing import Completer, Completion
+from navlib.registration.locating import locate
+from navlib.registration.methods import conclude
+from navlib.registration.organ import Organ
+from navlib.registration.result import Registration
+
+SEEN_MM = 20.0  # a target this close to the captured surface is in the seen region
+TRUE_SURFACE_MM = 0.5
+CHI2_95_3D = 7.815
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Score:
+    """Of one method and completer on one case. A region without targets has no error."""
+
+    error_mm: float  # the mean over the targets
+    worst_mm: float
+    seen_mm: float | None
+    hidden_mm: float | None
+    trusted: bool
+    coverage: float
+    seconds: float  # of a whole call to `navlib.register`, and moving the targets
+    method_seconds: float  # the part after navlib's own fit and the completion
+    estimated_visible: float
+    estimated_noise: float
+
+
+@dataclass(frozen=True, eq=False)
+class TrueSurface:
+    """The ceiling: a completer that knows the surface, but not which point of the model lies where."""
+
+    points: Floats
+
+    def completion(self, result: Registration, cloud: Floats) -> Completion:
+        return Completion(self.points, np.full(len(self.points), TRUE_SURFACE_MM))
+
+
+def score(
+    organ: Organ, trial: Trial, jobs: Mapping[str, tuple[Completer | None, Sequence[str]]]
+) -> Iterator[tuple[str, str, Score]]:
+    """The steps of `navlib.register` for each completer and its methods. Shared steps run once, and count for all."""
+    capture = replace(trial.capture)  # without what it has cached, which would not be timed
+    fitted, fit_seconds = _timed(locate, organ, capture, capture.initial is None)
+    seen = ops.knn(trial.truth, capture.outline, 1)[0][:, 0] < SEEN_MM
+    for name, (completer, methods) in jobs.items():
+        completion, seconds = _timed(completer.completion, fitted, capture.points) if completer else (None, 0.0)
+        for method in methods:
+            result, own_seconds = _timed(conclude, method, fitted, capture, completion)
+            moved, warp_seconds = _timed(result.warp, trial.targets)
+            errors = np.linalg.norm(moved - trial.truth, axis=1)
+            figures = Score(
+                error_mm=float(errors.mean()),
+                worst_mm=float(errors.max()),
+                seen_mm=float(errors[seen].mean()) if seen.any() else None,
+                hidden_mm=None if seen.all() else float(errors[~seen].mean()),
+                trusted=result.trusted,
+                coverage=coverage(result, trial.targets, trial.truth),
+                seconds=fit_seconds + seconds + own_seconds + warp_seconds,
+                method_seconds=own_seconds + warp_seconds,
+                estimated_visible=fitted.diagnostics.seen,
+                estimated_noise=fitted.diagnostics.noise,
+            )
+            yield name, method, figures
+
+
+def coverage(result: Registration, targets: Floats, truth: Floats) -> float:
+    """The share of targets inside their 95% ellipsoids."""
+    errors = result.warp(targets) - truth
+    squares = np.vecdot(errors, np.linalg.solve(result.covariance(targets), errors[..., None])[..., 0])
+    return float(np.mean(squares < CHI2_95_3D))
+
+
+def _timed(call: Callable[..., Value], *arguments: object) -> tuple[Value, float]:
+    start = perf_counter()
+    return call(*arguments), perf_counter() - start

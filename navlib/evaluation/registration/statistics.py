@@ -1,0 +1,180 @@
+"""From the score of each case to the figures of a study."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from navlib.arrays import Floats, Indices
+from navlib.evaluation.registration.cases import Case
+from navlib.evaluation.registration.scoring import Score
+
+NONE, TRUTH = "none", "truth"
+ALL = "(all)"  # the kind of the figures that pool every kind of capture
+FAILED_MM = 10.0
+
+
+@dataclass(frozen=True)
+class Row:
+    patient: str
+    deformation: str
+    kind: str
+    visible: float
+    noise: float
+    method: str
+    completer: str
+    score: Score
+
+    @classmethod
+    def of(cls, patient: str, case: Case, method: str, completer: str, score: Score) -> "Row":
+        visible = score.estimated_visible if case.visible is None else float(case.visible)
+        noise = score.estimated_noise if case.noise is None else float(case.noise)
+        return cls(patient, str(case.deformation), str(case.kind), visible, noise, method, completer, score)
+
+    @property
+    def case(self) -> tuple[str, str, str]:
+        return self.patient, self.deformation, self.kind
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A case's error is its mean over the targets. Coverage counts trusted cases, and times are medians."""
+
+    kind: str
+    method: str
+    completer: str
+    cases: int
+    mean_mm: float
+    median_mm: float
+    p95_mm: float
+    seen_mm: float | None
+    hidden_mm: float | None
+    failed: int
+    trusted: int
+    silent: int  # failed, and trusted
+    coverage: float | None
+    seconds: float
+    method_seconds: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """After less before, on the cases that both have, with 95% intervals. One deformation gives no interval."""
+
+    kind: str
+    method: str
+    completer: str
+    before_method: str
+    before_completer: str
+    cases: int
+    deformations: int
+    before_mm: float
+    after_mm: float
+    change_mm: float
+    low_mm: float | None
+    high_mm: float | None
+    change_percent: float
+    low_percent: float | None
+    high_percent: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    rows: list[Row]
+
+    @cached_property
+    def groups(self) -> dict[tuple[str, str, str], list[Row]]:
+        """By kind, method and completer, with the pooled groups first."""
+        groups = defaultdict(list)
+        for row in self.rows:
+            groups[ALL, row.method, row.completer].append(row)
+            groups[row.kind, row.method, row.completer].append(row)
+        kinds, methods, completers = (list(dict.fromkeys(names)) for names in zip(*groups, strict=True))
+        completers.sort(key=lambda name: name == TRUTH)
+        keys = ((kind, method, name) for kind in kinds for method in methods for name in completers)
+        return {key: groups[key] for key in keys if key in groups}
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        return [_summary(*key, [row.score for row in rows]) for key, rows in self.groups.items()]
+
+    @cached_property
+    def completion_gains(self) -> list[Difference]:
+        """Each method with each completer, against itself with none."""
+        return [self.difference(*key, key[1], NONE) for key in self.groups if key[2] != NONE]
+
+    @cached_property
+    def method_gaps(self) -> list[Difference]:
+        """Each method against the elastic one, with the same completer."""
+        others = [key for key in self.groups if key[1] != "elastic" and (key[0], "elastic", key[2]) in self.groups]
+        return [self.difference(*key, "elastic", key[2]) for key in others]
+
+    def difference(self, kind: str, method: str, completer: str, before_method: str, before: str) -> Difference:
+        earlier = {row.case: row.score.error_mm for row in self.groups[kind, before_method, before]}
+        rows = [row for row in self.groups[kind, method, completer] if row.case in earlier]
+        old, new = np.array([(earlier[row.case], row.score.error_mm) for row in rows]).T
+        clusters = np.unique([row.case[:2] for row in rows], axis=0, return_inverse=True)[1].ravel()
+        mm, low_mm, high_mm = clustered_ratio(new - old, np.ones(len(rows)), clusters)
+        percent, low_percent, high_percent = percent_interval(new, old, clusters)
+        return Difference(
+            *(kind, method, completer, before_method, before),
+            cases=len(rows),
+            deformations=int(clusters.max()) + 1,
+            before_mm=float(old.mean()),
+            after_mm=float(new.mean()),
+            change_mm=mm,
+            low_mm=low_mm,
+            high_mm=high_mm,
+            change_percent=percent,
+            low_percent=low_percent,
+            high_percent=high_percent,
+        )
+
+
+def clustered_ratio(top: Floats, bottom: Floats, clusters: Indices) -> tuple[float, float | None, float | None]:
+    """sum(top) / sum(bottom) and its 95% interval, by Student's t on the linearised totals of clusters 0, 1, 2..."""
+    from scipy.special import stdtrit
+
+    tops, bottoms = np.bincount(clusters, top), np.bincount(clusters, bottom)
+    ratio, count = float(tops.sum() / bottoms.sum()), len(tops)
+    if count < 2:
+        return ratio, None, None
+    spread = np.std(tops - ratio * bottoms, ddof=1) * np.sqrt(count) / bottoms.sum()
+    half = float(stdtrit(count - 1, 0.975) * spread)
+    return ratio, ratio - half, ratio + half
+
+
+def percent_interval(new: Floats, old: Floats, clusters: Indices) -> tuple[float, float | None, float | None]:
+    """The relative change of the mean. Its interval is found on a logarithmic scale, so it stays above -100%."""
+    ratio, _, high = clustered_ratio(new, old, clusters)
+    if high is None:
+        return 100 * (ratio - 1), None, None
+    factor = float(np.exp(high / ratio - 1))
+    return 100 * (ratio - 1), 100 * (ratio / factor - 1), 100 * (ratio * factor - 1)
+
+
+def _summary(kind: str, method: str, completer: str, scores: Sequence[Score]) -> Summary:
+    errors = np.array([score.error_mm for score in scores])
+    trusted = np.array([score.trusted for score in scores])
+    return Summary(
+        *(kind, method, completer),
+        cases=len(scores),
+        mean_mm=float(errors.mean()),
+        median_mm=float(np.median(errors)),
+        p95_mm=float(np.percentile(errors, 95)),
+        seen_mm=_mean(score.seen_mm for score in scores),
+        hidden_mm=_mean(score.hidden_mm for score in scores),
+        failed=int(np.sum(errors > FAILED_MM)),
+        trusted=int(trusted.sum()),
+        silent=int(np.sum(trusted & (errors > FAILED_MM))),
+        coverage=_mean(score.coverage for score in scores if score.trusted),
+        seconds=float(np.median([score.seconds for score in scores])),
+        method_seconds=float(np.median([score.method_seconds for score in scores])),
+    )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None

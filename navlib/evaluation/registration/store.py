@@ -1,0 +1,61 @@
+"""Finished scores on disk, each under a digest of what it was computed from, so that stale ones are never used."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from navlib.errors import NavlibError
+from navlib.evaluation.registration.scoring import Score
+from navlib.io.files import FilePath, atomic_path, reading
+
+VERSION = 1
+INDEX = "registration-study.json"
+
+
+def digest(*parts: ArrayLike | None) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        array = np.asarray([] if part is None else part)
+        state.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return state.hexdigest()[:24]
+
+
+def check_folder(out: FilePath) -> Path:
+    """A new or empty folder, or that of an earlier study. Other files are never replaced."""
+    folder = Path(out).expanduser()
+    if (index := folder / INDEX).exists():
+        with reading(index):
+            if json.loads(index.read_text(encoding="utf-8"))["version"] != VERSION:
+                raise NavlibError(f"{index}: another version of navlib wrote this study. Give --out a new folder.")
+    elif folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise NavlibError(f"{folder}: this holds other files, which are kept. Give --out a new folder.")
+    return folder
+
+
+class Store:
+    def __init__(self, out: FilePath) -> None:
+        self.folder = check_folder(out)
+        write_text(self.folder / INDEX, json.dumps({"version": VERSION}))
+
+    def read(self, case: str) -> dict[str, Score]:
+        """A damaged file costs only its case, which is scored again."""
+        try:
+            stored = json.loads(self._path(case).read_text(encoding="utf-8"))
+            return {key: Score(**figures) for key, figures in dict(stored).items()}
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def write(self, case: str, scores: dict[str, Score]) -> None:
+        write_text(self._path(case), json.dumps({key: asdict(score) for key, score in scores.items()}))
+
+    def _path(self, case: str) -> Path:
+        return self.folder / "scores" / f"{case}.json"
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")

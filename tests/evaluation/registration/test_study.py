@@ -1,0 +1,179 @@
+import csv
+import json
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import navlib
+from navlib import NavlibError
+from navlib.evaluation.registration import (
+    Conditions,
+    Patient,
+    evaluate_registration,
+    read_patients,
+    report,
+    scoring,
+    simulate_cases,
+)
+from navlib.evaluation.registration.cases import checked_trials
+from navlib.registration.completing import Completion
+
+NAME = "=1+1 <b>é"
+
+
+@pytest.fixture(scope="module")
+def cases(liver):
+    return simulate_cases(liver, Conditions(2, (0.3,), (1.0,)))
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    monkeypatch.setattr(report, "_plots", lambda *_: [])
+
+
+@pytest.fixture
+def concluded(monkeypatch, no_plots):
+    """The methods that were run."""
+    calls, conclude = [], scoring.conclude
+    monkeypatch.setattr(scoring, "conclude", lambda method, *rest: calls.append(method) or conclude(method, *rest))
+    return calls
+
+
+class Echo:
+    def completion(self, result, cloud):
+        return Completion(cloud, np.ones(len(cloud)))
+
+
+def test_more_conditions_leave_a_simulated_case_as_it_was(liver, cases):
+    narrow, same = simulate_cases(liver, Conditions(1, (0.3, 0.15), (1.0,)))
+    assert np.array_equal(same.cloud, cases[0].cloud) and np.array_equal(same.truth, cases[0].truth)
+    assert (narrow.visible, narrow.deformation) == (0.15, same.deformation) and narrow.kind != same.kind
+    assert not np.allclose(cases[0].targets, cases[1].targets)
+
+
+def test_a_study_reports_what_register_gives(liver, cases, tmp_path):
+    named = [replace(cases[0], kind=NAME), cases[1]]
+    results = evaluate_registration([Patient(NAME, liver, named, {"$x^": Echo()})], tmp_path, ["elastic", "icp"])
+    rows = {(row.method, row.completer): row.score for row in results.rows if row.kind == NAME}
+    assert {completer for _, completer in rows} == {"none", "elastic", "truth", "$x^"}
+    for method, completer in [("elastic", "none"), ("icp", "elastic")]:
+        result, score = (
+            navlib.register(liver, cases[0].cloud, method=method, completer=completer),
+            rows[method, completer],
+        )
+        errors = np.linalg.norm(result.warp(cases[0].targets) - cases[0].truth, axis=1)
+        assert (score.error_mm, score.worst_mm) == pytest.approx((errors.mean(), errors.max()))
+        assert score.trusted == result.trusted
+        assert min(score.seen_mm, score.hidden_mm) < score.error_mm < max(score.seen_mm, score.hidden_mm)
+    (trial,) = checked_trials(Patient("a", liver, cases[:1]))
+    exact = navlib.register(liver, cases[0].cloud, method="icp", completer=scoring.TrueSurface(trial.surface))
+    ceiling = np.linalg.norm(exact.warp(cases[0].targets) - cases[0].truth, axis=1).mean()
+    assert rows["icp", "truth"].error_mm == pytest.approx(ceiling)
+    assert rows["icp", "truth"].error_mm != rows["icp", "none"].error_mm
+
+    stored = json.loads((tmp_path / "results.json").read_text(encoding="utf-8"))
+    with (tmp_path / "cases.csv").open(encoding="utf-8", newline="") as file:
+        table = list(csv.DictReader(file))
+    assert [float(row["error_mm"]) for row in table] == [row["error_mm"] for row in stored["cases"]]
+    assert (len(table), table[0]["patient"], stored["cases"][0]["patient"]) == (16, f"'{NAME}", NAME)
+
+    page, parser, texts = (tmp_path / "report.html").read_text(encoding="utf-8"), HTMLParser(), []
+    parser.handle_data = texts.append
+    parser.feed(page)
+    assert NAME in texts and "<b>é" not in page
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 2
+
+
+def test_only_what_is_missing_or_changed_is_computed(liver, cases, tmp_path, concluded):
+    def study(methods, completers, chosen=cases[:1]):
+        concluded.clear()
+        return evaluate_registration([Patient("a", liver, chosen)], tmp_path, methods, completers).rows
+
+    first = study(["elastic"], ["none"])
+    assert study(["elastic"], ["none"]) == first and not concluded
+    assert first[0] in study(["elastic", "rigid"], ["none"]) and set(concluded) == {"rigid"}
+    assert len(study(["rigid"], ["truth"])) == 2 and len(concluded) == 2  # once to warm up
+    (moved,) = study(["elastic"], ["none"], [replace(cases[0], truth=cases[0].truth + 20)])
+    assert moved.score.error_mm > 25
+    for path in (tmp_path / "scores").iterdir():
+        path.write_text("{")
+    assert study(["elastic"], ["none"])[0].score.error_mm == first[0].score.error_mm
+
+
+def test_a_stopped_study_keeps_its_finished_cases(liver, cases, tmp_path, concluded):
+    class Stopping(Echo):
+        stop = True
+
+        def completion(self, result, cloud):
+            if self.stop and np.isin(cloud[0], cases[1].cloud).all():
+                raise KeyboardInterrupt
+            return super().completion(result, cloud)
+
+    patients = [Patient("a", liver, cases, {"net": Stopping()})]
+    with pytest.raises(KeyboardInterrupt):
+        evaluate_registration(patients, tmp_path, ["rigid"], ["net"])
+    (kept,) = (tmp_path / "scores").iterdir()
+    before, Stopping.stop = kept.read_bytes(), False
+    assert len(evaluate_registration(patients, tmp_path, ["rigid"], ["net"]).rows) == 4
+    assert kept.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({}, {"methods": ["ICP2"]}, "Choose from: elastic"),
+        ({}, {"completers": ["anchored"]}, "No case has the completer 'anchored'"),
+        ({}, {"completers": ["absent.safetensors"]}, "no such file"),
+        ({"surface": None}, {"completers": ["truth"]}, "No case has"),
+        ({"truth": np.zeros((3, 3))}, {}, "a/simulation 1/.*200 targets and 3 true"),
+        ({"targets": np.full((200, 3), 900.0)}, {}, "from the organ"),
+        ({"truth": np.full((200, 3), 9000.0)}, {}, "from the capture"),
+        ({"surface": 5000 + 50 * np.random.default_rng(0).random((99, 3))}, {}, "not lie on the true surface"),
+    ],
+)
+def test_slips_are_refused_before_anything_is_written(liver, cases, tmp_path, change, options, message):
+    with pytest.raises(NavlibError, match=message):
+        patients = [Patient("a", liver, [replace(cases[0], **change)])]
+        evaluate_registration(patients, tmp_path / "out", **{"methods": ["elastic"]} | options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_other_files_are_kept(liver, cases, tmp_path):
+    (tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(NavlibError, match="holds other files"):
+        evaluate_registration([Patient("a", liver, cases)], tmp_path, ["elastic"])
+    assert (tmp_path / "summary.csv").read_text() == "mine"
+
+
+def test_the_command_reads_measured_cases_in_their_own_units(liver, cases, tmp_path, run, no_plots):
+    for patient, case in zip("ab", cases, strict=True):
+        (folder := tmp_path / "study" / patient / "lifted").mkdir(parents=True)
+        liver.save(folder.parent / "liver.organ")
+        np.save(folder / "capture-left.npy", case.cloud / 1000)
+        np.savetxt(folder / "targets.csv", np.hstack([case.targets, case.truth / 1000]), delimiter=",")
+    np.save(folder / "surface.npy", case.surface / 1000)
+
+    words = "evaluate", "registration", "study", "--methods", "rigid", "--capture-units", "m", "--out"
+    done = run(*words, "out")
+    assert done.status == 0, done.err
+    rows = json.loads((tmp_path / "out" / "results.json").read_text())["cases"]
+    assert [(row["patient"], row["completer"]) for row in rows if row["completer"] != "elastic"] == [
+        ("a", "none"),
+        ("b", "none"),
+        ("b", "truth"),
+    ]
+    moved = navlib.register(liver, cases[0].cloud, method="rigid", completer=None).warp(cases[0].targets)
+    assert rows[0]["error_mm"] == pytest.approx(np.linalg.norm(moved - cases[0].truth, axis=1).mean(), abs=0.05)
+    assert rows[0]["kind"] == "capture-left" and "truth" in done.out
+
+    assert "among the cases" in run(*words, "study/out").err
+    assert "no numbers" in run(*words, "out", "--noise", "low").err
+    assert "such as 0.25" in run(*words, "out", "--visible", "25").err
+    (tmp_path / "study" / "a" / "msenet.safetensors").write_bytes(b"weights")
+    first, second = read_patients(tmp_path / "study", capture_units="m")
+    assert (list(first.completers), list(second.completers)) == (["msenet"], [])
+    (folder / "targets.csv").unlink()
+    assert "lifted: this is no case" in run(*words, "out").err
