@@ -94,10 +94,18 @@ def _fit_roughly(
     return fitted, evidence, responses**2 @ precision / 2 + evidence.hints.costs
 
 
-def fit_elastic(organ: Organ, capture: Capture, hypothesis: Hypotheses) -> Fit:
+def fit_elastic(
+    organ: Organ,
+    capture: Capture,
+    hypothesis: Hypotheses,
+    supplement: Callable[[Evidence, Hypotheses], Evidence] = lambda evidence, _: evidence,
+) -> Fit:
     """Fit every mode, learning on the way where the organ is pushed and how hard."""
+
+    def look(at: Hypotheses) -> Evidence:
+        return supplement(weigh(organ, capture, at, FULL, FULL_REACH_MM), at)
+
     hypothesis = hypothesis.with_modes(FULL.modes)
-    look = partial(weigh, organ, capture, detail=FULL, reach=FULL_REACH_MM)
     evidence = look(hypothesis)
     prior = LoadPrior.for_view(organ, seen_regions(evidence))
     for remaining in reversed(range(FULL_STEPS)):

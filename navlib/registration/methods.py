@@ -6,6 +6,7 @@ from navlib.registration import baselines
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
 from navlib.registration.fit import fit_rigid
+from navlib.registration.refit import refit
 from navlib.registration.result import Registration
 from navlib.registration.warp import Warp
 from navlib.simulation.blas import one_blas_thread
@@ -15,13 +16,18 @@ METHODS = ("elastic", "rigid", *baselines.METHODS)
 
 @one_blas_thread()
 def conclude(method: str, fitted: Registration, capture: Capture, completion: Completion | None) -> Registration:
-    """Another method's answer stands in for the elastic fit, which only says how wrong that makes it."""
-    if method == "elastic":
-        return replace(fitted, completion=completion)
+    """The answer stands in for the fit, whose covariance grows by the gap between them: a guess never shrinks it."""
     organ, hypothesis = fitted.organ, fitted.uncertainty.fit.hypothesis
-    if method == "rigid":
-        rigid, _ = fit_rigid(organ, capture, hypothesis.with_modes(0))
-        warp = Warp.of(organ, rigid.poses[0])
+    if method == "elastic":
+        if completion is None:
+            return fitted
+        refitted = refit(fitted.uncertainty, capture, completion)
+        warp = Warp.of(organ, refitted.poses[0], organ.modes.displacements(refitted.weights[0]))
+    elif method == "rigid":
+        if completion is not None:  # seen from every side, so from no sensor
+            capture = replace(capture, points=baselines.target_points(capture, completion), sensor=None)
+            hypothesis = replace(hypothesis, views=0 * hypothesis.views)
+        warp = Warp.of(organ, fit_rigid(organ, capture, hypothesis.with_modes(0))[0].poses[0])
     else:
         warp = baselines.run(method, organ, capture, fitted.rigid, completion)
     return Registration.judged(replace(fitted.uncertainty, stand_in=warp), capture.landmarks, completion=completion)
