@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from navlib.registration.organ import Organ
     from navlib.registration.result import Registration
     from navlib.registration.tracking import Tracker
+    from navlib.streaming.server import TrackingServer
 
-__all__ = ["NavlibError", "Organ", "Registration", "Tracker", "prepare", "register"]
+__all__ = ["NavlibError", "Organ", "Registration", "Tracker", "TrackingServer", "prepare", "register"]
 
 # Loaded on first use, so that `import navlib` is instant and `navlib.ops` works without VTK.
 _HOMES = {
     "Organ": "navlib.registration.organ",
     "Registration": "navlib.registration.result",
     "Tracker": "navlib.registration.tracking",
+    "TrackingServer": "navlib.streaming.server",
     "prepare": "navlib.pipeline",
     "register": "navlib.pipeline",
 }
