@@ -36,7 +36,7 @@ class Live:
 def track(
     model: options.ModelOrOrgan,
     frames: Annotated[
-        Path | None, typer.Argument(metavar="[FRAMES]", help="A folder with one capture file for each frame.")
+        Path | None, typer.Argument(metavar="FRAMES", help="A folder with one capture file for each frame.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to write FRAMES' results. Earlier ones are replaced.")
@@ -58,7 +58,7 @@ def track(
     """Follow the organ through a folder of frames, or live over OpenIGTLink."""
     settings = {name: value for name, value in asdict(live).items() if value is not None}
     if igtl:
-        for_files = {"FRAMES": frames, "--out": out, "--surfaces": surfaces, "--masks": depth.masks}
+        for_files: dict[str, object] = {"FRAMES": frames, "--out": out, "--surfaces": surfaces, "--masks": depth.masks}
         for_files |= {"--camera-poses": depth.camera_poses, "--capture-space": reading.capture_space}
         if given := [name for name, value in for_files.items() if value]:
             raise typer.BadParameter(f"{given[0]} is for files. With --igtl, frames come and go over the wire, in RAS.")
@@ -81,7 +81,6 @@ def _serve(
 ) -> None:
     from navlib import io
     from navlib.cli import outputs
-    from navlib.cli.register import _holding as holding
     from navlib.streaming.server import TrackingServer
 
     start = io.read_matrix(pose, model=reading.model, patient=reading.patient) if pose else None
@@ -89,7 +88,7 @@ def _serve(
     outputs.output_names(files)
     organ = reading.organ(model)
     outputs.ResultWriter(organ, files, reading)  # refuses targets in the wrong frame, and names those outside
-    tracker, units = navlib.Tracker(holding(organ, files), start), depth.units or reading.capture_units
+    tracker, units = navlib.Tracker(outputs.holding(organ, files), start), depth.units or reading.capture_units
     with TrackingServer(tracker, units=units, intrinsics=depth.intrinsics, **settings) as server:
         # A service manager's stop, like Ctrl-C, must leave no result standing in Slicer.
         earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -117,7 +116,6 @@ def _track_files(
 
     from navlib import io
     from navlib.cli import outputs
-    from navlib.cli.register import _holding as holding
     from navlib.registration.recording import ORGAN_NAME
 
     with outputs.disowning_earlier_result(out):
@@ -134,7 +132,7 @@ def _track_files(
         with outputs.result_folder(out, outputs.TRACK_INDEX, names, [*others, *paths]) as folder:
             organ = reading.organ(model)
             writer = outputs.ResultWriter(organ, files, reading)
-            holding(organ, files).save(folder / ORGAN_NAME)
+            outputs.holding(organ, files).save(folder / ORGAN_NAME)
             tracker = navlib.Tracker(organ, start)
             rows, faults = [], []
             for path, view in zip(tqdm(paths, "Tracking", unit="frame", disable=None, leave=False), views, strict=True):
