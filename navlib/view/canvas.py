@@ -111,7 +111,7 @@ class Canvas:
         bar = Box(x, y - 2, x + round(length * pixels_per_mm) - 1, y)
         self.fill(bar.grown(0.4 * self.em), style.BACKGROUND, radius=0.3)
         self.write(x, y - self.em, f"{length:g} mm{note}", 0.9, ground=style.BACKGROUND)
-        self.pen.rectangle(bar, style.TEXT)
+        self.fill(bar, style.TEXT)
 
     def colour_bar(self, left: float, top: float, width: float, scale: style.Scale) -> float:
         """Returns where it ends below."""

@@ -48,6 +48,8 @@ class Drawing:
     def _paint(self, canvas: Canvas) -> None:
         scene, renderer, pane, em = self._scene, self._layers.renderer, canvas.whole, canvas.em
         assert scene.result
+        if not scene.result.trusted:
+            canvas.banner(scene.result.reason)
         if scales := colour_scales(scene, self._layers.drawn):
             left, top = pane.right - 18 * em, pane.bottom - (3.9 * len(scales) + 0.5) * em
             canvas.fill(
@@ -62,5 +64,3 @@ class Drawing:
         )
         if "labels" in self._layers.drawn:
             paint_labels(canvas, renderer, pane, scene.labels)
-        if not scene.result.trusted:
-            canvas.banner(scene.result.reason)

@@ -28,23 +28,25 @@ class Hud:
         self._mapper.SetColorLevel(127.5)
         self._actor.SetMapper(self._mapper)
         renderer.AddViewProp(self._actor)
-        self._observer = renderer.GetRenderWindow().AddObserver("StartEvent", self._repaint)
+        self._observer = renderer.GetRenderWindow().AddObserver("StartEvent", self.repaint)
 
     def remove(self) -> None:
         self.renderer.GetRenderWindow().RemoveObserver(self._observer)
         self.renderer.RemoveViewProp(self._actor)
 
-    def _repaint(self, *_: object) -> None:
+    def repaint(self, *_: object) -> None:
         width, height = np.maximum(self.renderer.GetSize(), 1).tolist()
         view = width, height, [camera_state(renderer) for renderer in self._watched]
         if view == self._view and not self.stale:
             return
         self._view, self.stale = view, False
         self.canvas = Canvas((width, height), max(min(width / 90, height / 52), 10))
-        self._paint(self.canvas)
-        image = pv.ImageData(dimensions=(width, height, 1))
-        image.point_data["colours"] = np.asarray(self.canvas.image)[::-1].reshape(-1, 4)
-        self._mapper.SetInputData(image)
+        try:
+            self._paint(self.canvas)
+        finally:  # VTK renders on after an error, and must not show an earlier verdict
+            image = pv.ImageData(dimensions=(width, height, 1))
+            image.point_data["colours"] = np.asarray(self.canvas.image)[::-1].reshape(-1, 4)
+            self._mapper.SetInputData(image)
 
 
 def project(renderer: vtkRenderer, pane: Box, points: Floats) -> Floats:

@@ -72,6 +72,7 @@ class Window:
     def refresh(self) -> None:
         """Draw the viewer as it now is."""
         self._place()
+        self.hud.repaint()  # here an error is raised, where VTK's own call would only print it
         assert self._screen
         self._screen.Render()
 

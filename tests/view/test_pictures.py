@@ -137,7 +137,7 @@ def test_an_untrusted_result_in_any_pane_raises_the_banner(case):
 
 
 def test_mistakes_are_named(case, tmp_path):
-    lattice = replace(case.organ.lattice, origin=case.organ.lattice.origin + 1)
+    lattice = replace(case.organ.lattice, nodes=case.organ.lattice.nodes + 1)
     for message, call in {
         "is a str": lambda: view.Viewer("a.result"),
         "is a Organ": lambda: view.save_picture(case.organ, tmp_path / "a.png"),
