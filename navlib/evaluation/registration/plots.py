@@ -38,6 +38,7 @@ def error_plot(results: Results, condition: Callable[[Row], float], label: str) 
         panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 30 * max(low, 1) else (1, 1.5, 2, 3, 5, 7)))
         panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         panel.yaxis.set_minor_formatter(NullFormatter())
+        panel.locator_params("x", nbins=4)
         panel.grid(color="0.9")
         panel.spines[["top", "right"]].set_visible(False)
     for panel in panels[len(methods) :]:

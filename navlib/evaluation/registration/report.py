@@ -14,7 +14,7 @@ from navlib.evaluation.registration.scoring import SEEN_MM
 from navlib.evaluation.registration.statistics import ALL, FAILED_MM, Difference, Results
 from navlib.evaluation.registration.store import VERSION, write_text
 from navlib.evaluation.registration.tables import Table, before_after, paired
-from navlib.io.tables import _inert
+from navlib.io.tables import inert
 
 PAGE = "report.html"
 TITLE = "Registration before and after completion"
@@ -36,7 +36,8 @@ completion, on the same cases. Its interval counts all captures of one deformati
 A case has <b>failed</b> beyond {FAILED_MM:g} mm, and is <b>silent</b> if navlib trusted it all the same.
 <b>Coverage</b> is the share of trusted cases' targets inside their 95% ellipsoids.
 <b>Seconds</b> is the median of a whole registration, with navlib's own fit, which every method needs, and the
-completion. The completer <b>truth</b> is the true surface: what a perfect completion of the surface would give.</p>
+completion. The completer <b>truth</b> is the true surface: what a perfect completion of the surface would give.
+A case that a completer <b>refused</b> is scored without completion, and cases.csv gives the reason.</p>
 """
 
 
@@ -59,7 +60,7 @@ def write_report(folder: Path, results: Results) -> None:
 def _csv(header: list[str], records: list[dict[str, Any]]) -> str:
     writer = csv.writer(text := StringIO())
     writer.writerow(header)
-    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in each.values()] for each in records)
+    writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in each.values()] for each in records)
     return text.getvalue()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from navlib import ops
 from navlib.arrays import Floats
+from navlib.errors import NavlibError
 from navlib.evaluation.registration.cases import Trial
 from navlib.registration.completing import Completer, Completion
 from navlib.registration.locating import locate
@@ -37,6 +38,7 @@ class Score:
     method_seconds: float  # the part after navlib's own fit and the completion
     estimated_visible: float
     estimated_noise: float
+    refusal: str = ""  # why the completer gave nothing, so that the method ran without
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ def score(
     fitted, fit_seconds = _timed(locate, organ, capture, capture.initial is None)
     seen = ops.knn(trial.truth, capture.outline, 1)[0][:, 0] < SEEN_MM
     for name, (completer, methods) in jobs.items():
-        completion, seconds = _timed(completer.completion, fitted, capture.points) if completer else (None, 0.0)
+        (completion, refusal), seconds = _timed(_complete, completer, fitted, capture.points)
         for method in methods:
             result, own_seconds = _timed(conclude, method, fitted, capture, completion)
             moved, warp_seconds = _timed(result.warp, trial.targets)
@@ -73,6 +75,7 @@ def score(
                 method_seconds=own_seconds + warp_seconds,
                 estimated_visible=fitted.diagnostics.seen,
                 estimated_noise=fitted.diagnostics.noise,
+                refusal=refusal,
             )
             yield name, method, figures
 
@@ -82,6 +85,14 @@ def coverage(result: Registration, targets: Floats, truth: Floats) -> float:
     errors = result.warp(targets) - truth
     squares = np.vecdot(errors, np.linalg.solve(result.covariance(targets), errors[..., None])[..., 0])
     return float(np.mean(squares < CHI2_95_3D))
+
+
+def _complete(completer: Completer | None, fitted: Registration, cloud: Floats) -> tuple[Completion | None, str]:
+    """A network refuses a capture unlike those it knows. That is a finding, and no reason to end the study."""
+    try:
+        return completer.completion(fitted, cloud) if completer else None, ""
+    except NavlibError as error:
+        return None, str(error)
 
 
 def _timed(call: Callable[..., Value], *arguments: object) -> tuple[Value, float]:

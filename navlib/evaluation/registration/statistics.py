@@ -57,6 +57,7 @@ class Summary:
     coverage: float | None
     seconds: float
     method_seconds: float
+    refused: int  # by the completer, and so scored without it
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,7 @@ def _summary(kind: str, method: str, completer: str, scores: Sequence[Score]) ->
         coverage=_mean(score.coverage for score in scores if score.trusted),
         seconds=float(np.median([score.seconds for score in scores])),
         method_seconds=float(np.median([score.method_seconds for score in scores])),
+        refused=sum(bool(score.refusal) for score in scores),
     )
 
 

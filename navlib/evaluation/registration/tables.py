@@ -27,6 +27,8 @@ def before_after(results: Results, kind: str = ALL) -> Table:
     gains = {(gain.method, gain.completer): gain for gain in results.completion_gains if gain.kind == kind}
     header = ["method", "completer", "cases", "mean", "change (95% interval)", "median", "95th", "seen", "hidden"]
     header += ["failed", "trusted", "silent", "coverage", "seconds"]
+    refusals = any(each.refused for each in results.summaries)
+    header += ["refused"] * refusals
     rows = [
         [
             *(each.method, each.completer, str(each.cases), _mm(each.mean_mm)),
@@ -35,6 +37,7 @@ def before_after(results: Results, kind: str = ALL) -> Table:
             *map(str, (each.failed, each.trusted, each.silent)),
             MISSING if each.coverage is None else f"{each.coverage:.0%}",
             f"{each.seconds:.2f}",
+            *[str(each.refused)] * refusals,
         ]
         for each in results.summaries
         if each.kind == kind

@@ -12,8 +12,8 @@ import open3d as o3d
 from navlib.arrays import Floats
 from navlib.registration.organ import Organ
 
-REACHES_MM = (30.0, 10.0, 4.0, 2.0)  # of ICP's pairs, stage by stage
-COMPLETED_REACHES_MM = (30.0, 8.0)  # a shorter one would fit the bulk of a whole organ and leave its lobes
+REACHES_MM = (15.0, 6.0, 2.0)  # of ICP's pairs, stage by stage
+COMPLETED_REACHES_MM = (30.0, 8.0)  # a whole organ cannot slide away, and its lobes should count
 ICP_STEPS = 30
 ICP_POINTS = 2_000
 VOXEL_MM = 7.0

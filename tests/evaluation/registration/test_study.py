@@ -19,6 +19,7 @@ from navlib.evaluation.registration import (
     simulate_cases,
 )
 from navlib.evaluation.registration.cases import checked_trials
+from navlib.evaluation.registration.tables import before_after
 from navlib.registration.completing import Completion
 
 NAME = "=1+1 <b>é"
@@ -119,6 +120,18 @@ def test_a_stopped_study_keeps_its_finished_cases(liver, cases, tmp_path, conclu
     before, Stopping.stop = kept.read_bytes(), False
     assert len(evaluate_registration(patients, tmp_path, ["rigid"], ["net"]).rows) == 4
     assert kept.read_bytes() == before
+
+
+def test_a_refused_case_is_counted_and_scored_without_completion(liver, cases, tmp_path, no_plots):
+    class Refusing:
+        def completion(self, result, cloud):
+            raise NavlibError("Too small.")
+
+    results = evaluate_registration([Patient("a", liver, cases[:1], {"net": Refusing()})], tmp_path, ["rigid"], ["net"])
+    without, refused = (row.score for row in results.rows)
+    assert (refused.error_mm, refused.refusal, without.refusal) == (without.error_mm, "Too small.", "")
+    table = before_after(results)
+    assert [line[-1] for line in (table.header, *table.rows)] == ["refused", "0", "1"]
 
 
 @pytest.mark.parametrize(
