@@ -114,15 +114,14 @@ def load(path: FilePath, device: str | None = None) -> Completer:
     tensors, record = read_tensors(path, WEIGHTS)
     with reading(Path(path)):
         blueprint = Blueprint(**record["blueprint"])
-        network = blueprint.build()
-        weights, arrays = under("network", tensors), under("patient", tensors)
         if "accuracy" in record:
-            accuracy = Accuracy(**record["accuracy"])
-            patient = Patient(**{name: array.numpy() for name, array in arrays.items()}) if arrays else None  # type: ignore[arg-type]
+            arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in under("patient", tensors).items()}
+            accuracy, patient = Accuracy(**record["accuracy"]), Patient(**arrays) if arrays else None
         else:
-            weights = first_version.weights(weights, network)
+            blueprint = first_version.blueprint(blueprint)
             accuracy, patient = first_version.accuracy(record), first_version.patient(tensors, str(path))
-        network.load_state_dict(weights)
+        network = blueprint.build()
+        network.load_state_dict(under("network", tensors))
     try:
         network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     except (RuntimeError, AssertionError) as error:

@@ -1,21 +1,21 @@
 """Read weights files of version 1, which hold a whole organ and no expected errors."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from navlib.completion.accuracy import Accuracy
-from navlib.completion.networks import Network
 from navlib.completion.patient import Patient
-from navlib.completion.weights import Tensors
+from navlib.completion.weights import Blueprint, Tensors
 from navlib.errors import NavlibError
 from navlib.registration.organ import Organ
 
 _RMS_OVER_MEAN = 1.25  # of the size of a normal variable
 
 
-def weights(stored: Tensors, network: Network) -> Tensors:
-    return stored
+def blueprint(stored: Blueprint) -> Blueprint:
+    return replace(stored, without=[*stored.without, "places"]) if stored.network == "msenet" else stored
 
 
 def accuracy(record: dict[str, Any]) -> Accuracy:

@@ -19,7 +19,7 @@ from navlib.completion.progress import Progress, differences
 from navlib.completion.searches import search_examples, stored_template
 from navlib.completion.settings import Budget, Hardware, Settings
 from navlib.completion.shapes import Shapes
-from navlib.completion.weights import SUFFIX, WEIGHTS, Blueprint, prefixed, read_tensors, write_weights
+from navlib.completion.weights import SUFFIX, WEIGHTS, Blueprint, prefixed, read_tensors, under, write_weights
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, atomic_path
 
@@ -62,11 +62,16 @@ def train(
     examples, validation, extras = _examples(shapes, settings, searches_folder or work / "searches")
     scale, sizes = examples.calibrate()
     points, frame = (examples.inputs, examples.outputs), examples.frame
-    blueprint = Blueprint(settings.network, settings.size, *points, list(settings.without), frame, scale, list(sizes))
+    without = [*settings.without, *(["anchor"] if (settings.network, frame) == ("msenet", "search") else [])]
+    blueprint = Blueprint(settings.network, settings.size, *points, without, frame, scale, list(sizes))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         network = blueprint.build()
         network.recipe.initialise(network)
+    if progress.latest and under("network", progress.latest).keys() != network.state_dict().keys():
+        if not overwrite:
+            raise NavlibError(f"{work}: an older navlib began this run. Finish it with that one, or give --overwrite.")
+        progress = Progress(run)
     held_out = replace(validation, scale=scale).batch(0, VALIDATION_EXAMPLES)
     batch = settings.batch or network.recipe.batch
     job = Job(replace(examples, scale=scale), held_out, batch, settings.budget, checkpoint, curves_path(out))

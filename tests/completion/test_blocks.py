@@ -1,12 +1,16 @@
+import copy
+
+import pytest
 import torch
 import torch_geometric.nn
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
+from navlib import ops
 from navlib.completion.networks import NETWORKS
 from navlib.completion.networks.edges import EdgeConv
-from navlib.completion.networks.layers import BatchNorm, Linear, nearest, take
+from navlib.completion.networks.layers import BatchNorm, Linear, linear, nearest, take
 from navlib.completion.networks.msenet import patch_guides
 from navlib.completion.networks.patches import PatchLinear, adain
 from navlib.completion.networks.topnet import branching
@@ -47,13 +51,53 @@ def test_edge_conv_equals_torch_geometrics():
     assert_close(layer(points, points, neighbours), torch.stack(expected))
 
 
-def test_gated_edge_conv_follows_msenets_equations():
-    points, layer = random(2, 30, 3), EdgeConv(3, 8, BatchNorm(8), excite=True)
-    neighbours = nearest(points, points, 5)
-    own = points[:, :, None].expand(-1, -1, 5, -1)
-    edges = layer.nn(layer.linear(torch.cat([own, take(points, neighbours) - own], -1)))
-    gated = edges * layer.gate(edges.mean((1, 2), keepdim=True))
-    assert_close(layer(points, points, neighbours), functional.leaky_relu(gated, 0.2).amax(2))
+@pytest.mark.parametrize("width", [8, 32], ids=["by edges", "fused"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_gated_edge_conv_follows_msenets_equations(width, grouped):
+    points = random(2, 30, 3).double().requires_grad_()
+    layer = EdgeConv(3, width, nn.GroupNorm(4, width) if grouped else BatchNorm(width), excite=True).double()
+    nn.init.normal_(layer.nn.weight)  # half of the scales are negative
+    nn.init.normal_(layer.nn.bias)
+    plain, neighbours, upstream = (
+        copy.deepcopy(layer),
+        nearest(points[:, :20], points, 5),
+        random(2, 20, width).double(),
+    )
+    for training in (True, False):
+        own = points[:, :20, None].expand(-1, -1, 5, -1)
+        edges = plain.train(training).linear(torch.cat([own, take(points, neighbours) - own], -1))
+        edges = plain.nn(edges.movedim(3, 1)).movedim(1, 3) if grouped else plain.nn(edges)
+        expected = functional.leaky_relu(edges * plain.gate(edges.mean((1, 2), keepdim=True)), 0.2).amax(2)
+        found = layer.train(training)(points[:, :20], points, neighbours)
+        assert_close(found, expected)
+        assert_close(layer.state_dict(), plain.state_dict())
+        assert_close(
+            torch.autograd.grad(found, [points, *layer.parameters()], upstream),
+            torch.autograd.grad(expected, [points, *plain.parameters()], upstream),
+        )
+
+
+@pytest.mark.parametrize("rows", [2048, 7 * 289])
+def test_a_large_product_is_the_same_as_a_convolution(rows):
+    given = [random(*shape).requires_grad_() for shape in ((2, rows, 40), (48, 40), (48,))]
+    found, expected, upstream = linear(*given), functional.linear(*given), random(2, rows, 48) / 64
+    assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(result, given, upstream) for result in (found, expected))
+    assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_the_small_emd_loss_sends_spare_points_far():
+    """Both ends of a rod have points, but one has 90% of them and should have half."""
+    truth = random(1, 2048, 3) * 0.1
+    points = truth.flip(1).clone()
+    truth[:, ::2, 0] += 2
+    points[:, ::10, 0] += 2
+    points.requires_grad_()
+
+    def pull(loss):
+        return -torch.autograd.grad(loss(points, truth), points)[0][..., 0].sum()
+
+    assert pull(NETWORKS["msn"]().emd) > 0.15 > 3 * pull(ops.emd_loss)  # the true EMD's is 0.4
 
 
 def test_patch_guides_use_every_input_point_equally_and_are_compact():

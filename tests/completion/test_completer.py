@@ -1,6 +1,8 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from safetensors.torch import save_file
 
 from navlib import NavlibError, completion, evaluation
 from navlib.completion import weights
+from navlib.completion.accuracy import Accuracy
 from navlib.completion.augmentation import depth_view
 from navlib.completion.examples import Examples
 from navlib.io import read_cloud
@@ -73,6 +76,27 @@ def test_threads_may_share_a_model(model, cloud):
 def test_an_unfit_cloud_is_refused(model, cloud, spoil, message):
     with pytest.raises(NavlibError, match=message):
         model.complete(spoil(cloud))
+
+
+def test_the_released_weights_give_their_released_answer():
+    path = Path(completion.__file__).parents[1] / "demo" / "weights" / "vessel_msenet.safetensors"
+    assert "accuracy" not in weights.read_tensors(path, weights.WEIGHTS)[1], "it is no longer of version 1"
+    along, around = np.random.default_rng(0).uniform(-1, 1, (2, 900))
+    tube = np.column_stack(
+        [10 * along, 1.5 * np.sin(1.3 * around) + 3 * along**2 + along**3, 1.5 * np.cos(1.3 * around)]
+    )
+    guess = completion.load(path, "cpu").completion(SimpleNamespace(rigid=np.eye(4)), tube)
+    released = [[-9.0586, -1.1494, -1.1824], [0.4152, 1.2783, 0.0904], [9.2859, 3.5402, 1.4434]]
+    np.testing.assert_allclose(np.quantile(guess.points, (0.05, 0.5, 0.95), axis=0), released, atol=0.02)
+    assert guess.errors.shape == (2048,) and (guess.errors > 0.2).all() and (guess.errors < 1).all()
+
+
+def test_expected_errors_recover_a_known_law():
+    """The truth is a line, seen at its start. The completion strays from it by a tenth of the way along."""
+    rng, along = np.random.default_rng(0), np.linspace(0, 100, 20_000)[:, None]
+    truth = along * [1, 0, 0]
+    accuracy = Accuracy.measured([(truth[:1], truth + rng.normal(0, along / 10) * [0, 1, 0], truth)])
+    assert accuracy.expected(np.array([[20.0, 0, 0], [80, 0, 0]]), truth[:1]) == pytest.approx([2, 8], rel=0.06)
 
 
 def test_corrupt_foreign_and_newer_files_are_refused(vessel_weights, tmp_path, monkeypatch):

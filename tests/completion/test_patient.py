@@ -1,17 +1,24 @@
 """Completers of one patient's liver."""
 
+import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import pyvista as pv
+import torch
 
+import navlib
 from navlib import NavlibError, completion, evaluation, poses
+from navlib.completion import weights
 from navlib.completion.datasets import open_shapes
 from navlib.completion.examples import Examples
 from navlib.completion.searches import search_examples
-from navlib.completion.template import centred
+from navlib.completion.template import Template, centred
 from navlib.simulation.sampling import random_pose, sample_surface, unit
 from navlib.simulation.sensors import Sensor, capture
 
@@ -34,8 +41,12 @@ def liver_weights(simulations, tmp_path_factory):
         "--out",
         out,
     ]
-    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+    scratch = {"TMPDIR": str(out.parent)}
+    done = subprocess.run(
+        [sys.executable, "-c", script, *words], env=os.environ | scratch, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
+    assert not list(out.parent.rglob("*EdgeConv*")), "torch-geometric left a file behind"
     return out
 
 
@@ -60,6 +71,54 @@ def test_a_network_behind_the_search_works_in_any_pose(model, held_out):
         pose = random_pose(seed, shift=400)
         turned = evaluation.chamfer_l1(model.complete(poses.apply(pose, cloud)), poses.apply(pose, truth))
         assert turned == pytest.approx(upright, rel=0.05)
+
+
+@pytest.fixture(scope="module")
+def posed(liver, held_out):
+    """The capture in some pose, its registration to the organ as a user prepares it, and that pose."""
+    pose = random_pose(3, shift=400)
+    cloud = poses.apply(pose, held_out[0])
+    return cloud, navlib.register(liver, cloud, completer=None), pose
+
+
+def test_a_completion_knows_its_error_and_builds_no_organ(liver_weights, simulations, posed, monkeypatch):
+    cloud, result, pose = posed
+    monkeypatch.delattr(Template, "from_surface")
+    guess = completion.load(liver_weights).completion(result, cloud)
+    true = poses.apply(pose, simulations[simulations.split("test")[0]].surface)
+    errors = evaluation.surface_distances(guess.points, true, simulations.faces)
+    assert 0.5 < np.sqrt(np.mean((errors / guess.errors) ** 2)) < 1.5
+    assert liver_weights.stat().st_size < 5e6
+
+
+def test_clutter_off_the_organ_does_not_reach_the_network(model, posed):
+    cloud, result, _ = posed
+    clean = model.completion(result, cloud).points
+    np.testing.assert_array_equal(model.completion(result, np.vstack([cloud, cloud + 300])).points, clean)
+
+
+def test_only_the_same_organ_in_the_same_place_is_accepted(model, liver, posed):
+    vertices, faces = liver.solid.vertices, liver.solid.faces
+    assert model.patient.matches(navlib.prepare(pv.PolyData.from_regular_faces(vertices, faces)))
+    for other in (vertices + 4, (vertices - liver.centre) * 1.05 + liver.centre, vertices * [-1, -1, 1]):
+        result = SimpleNamespace(organ=replace(liver, solid=replace(liver.solid, vertices=other)))
+        with pytest.raises(NavlibError, match="another organ"):
+            model.completion(result, posed[0])
+
+
+def test_a_version_1_file_with_its_whole_organ_opens(model, liver_weights, posed, tmp_path, monkeypatch):
+    tensors, record = weights.read_tensors(liver_weights, weights.WEIGHTS)
+    del record["accuracy"]
+    model.template.organ.save(tmp_path / "liver.organ")
+    tensors = weights.prefixed("network", weights.under("network", tensors))
+    tensors["organ"] = torch.from_numpy(np.fromfile(tmp_path / "liver.organ", np.uint8))
+    with monkeypatch.context() as patch:
+        patch.setattr(weights, "VERSION", 1)
+        weights.write_tensors(tmp_path / "old.safetensors", weights.WEIGHTS, tensors, record)
+    monkeypatch.delattr(Template, "from_surface")
+    old, (cloud, result, _) = completion.load(tmp_path / "old.safetensors"), posed
+    np.testing.assert_array_equal(old.template.organ.modes.shapes, model.template.organ.modes.shapes)
+    np.testing.assert_allclose(old.completion(result, cloud).points, model.completion(result, cloud).points)
 
 
 def test_the_elastic_completer_beats_a_rigid_one(model, held_out):

@@ -42,6 +42,22 @@ def test_the_intra_protocol_writes_tables_and_pictures_and_resumes(run, intra, m
         completion.load("out/models/pcn.safetensors").complete(np.eye(3))
 
 
+def test_a_study_keeps_whole_tables_when_stopped_and_adds_to_them(vessels, tmp_path, monkeypatch):
+    monkeypatch.setattr("navlib.evaluation.completion.intra.DEPTH_VIEWS", 1)
+    monkeypatch.setattr("navlib.completion.training.VALIDATION_EXAMPLES", 2)
+    monkeypatch.setattr("navlib.completion.examples._CALIBRATION_EXAMPLES", 2)
+
+    def listed():
+        return {method for _, method in table(tmp_path / "networks.csv")} - set(study.BASELINES)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyError):
+        patch.delitem(completion.NETWORKS, "msn")
+        evaluate_intra(vessels, tmp_path, PLAN, ["pcn", "msn"])
+    assert listed() == {"pcn"}
+    evaluate_intra(vessels, tmp_path, PLAN, ["foldingnet"])
+    assert listed() == {"pcn", "foldingnet"}
+
+
 def test_the_liver_protocol_fills_every_table(simulations, tmp_path, monkeypatch):
     monkeypatch.setattr(liver, "TEST_VIEWPOINTS", liver.TEST_VIEWPOINTS[:1])
     monkeypatch.setattr("navlib.completion.training.VALIDATION_EXAMPLES", 2)

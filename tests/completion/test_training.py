@@ -1,10 +1,12 @@
 import csv
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -69,6 +71,15 @@ def test_a_time_budget_mixed_precision_and_a_loader_process(vessels, tmp_path):
     record = completion.train(vessels, tmp_path / "a.safetensors", settings, Hardware(precision="bf16", workers=1))
     assert record["seconds"] >= 0.12
     assert all(row["seconds"] < 0.12 for row in record["history"][:-1])
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's steps go by the clock")
+def test_waiting_for_a_core_spends_no_budget(vessels, tmp_path, monkeypatch):
+    wall, cpu = itertools.count(0, 100), itertools.count()
+    clocks = SimpleNamespace(perf_counter=lambda: next(wall), process_time=lambda: next(cpu))
+    monkeypatch.setattr("navlib.completion.loop.time", clocks)
+    record = completion.train(vessels, tmp_path / "a.safetensors", replace(TINY, budget=Budget(minutes=0.05)))
+    assert (record["samples"], record["seconds"]) == (24, 3)
 
 
 def test_a_finished_model_is_kept(vessels, tmp_path, monkeypatch):

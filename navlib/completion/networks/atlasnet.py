@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.base import Network, Prediction
 from navlib.completion.networks.encoders import PointNet
@@ -27,4 +26,4 @@ class AtlasNet(Network):
         return {"fine": self.decoder(self.encoder(partial))}
 
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        return ops.emd_loss(prediction["fine"], complete)
+        return self.emd(prediction["fine"], complete)

@@ -5,11 +5,14 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from navlib import ops
 from navlib.arrays import Floats
 from navlib.completion.networks.recipes import SMALL, Recipe
 from navlib.completion.settings import check_shape
 
 Prediction = dict[str, Tensor]  # "fine" is the completed cloud; the rest is for the network's own loss
+
+_SPARSE_POINTS = 256
 
 
 class Network(nn.Module):
@@ -21,7 +24,7 @@ class Network(nn.Module):
     def __init__(self, size: str = "small", inputs: int = 512, outputs: int = 2048) -> None:
         super().__init__()
         check_shape(size, inputs, outputs)
-        self.inputs, self.outputs = inputs, outputs
+        self.size, self.inputs, self.outputs = size, inputs, outputs
         self.recipe = self.PAPER_RECIPE if size == "paper" else SMALL
 
     def forward(self, partial: Tensor) -> Prediction:
@@ -35,3 +38,15 @@ class Network(nn.Module):
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
         """One value for each cloud."""
         raise NotImplementedError
+
+    def emd(self, points: Tensor, complete: Tensor) -> Tensor:
+        """The EMD loss. `complete` is in random order.
+
+        The authors' auction stops long before any point is matched far away, so it hardly moves points to where there
+        are too few. A short run cannot wait for that, and adds an auction on a sample small enough to settle.
+        """
+        if self.size == "paper":
+            return ops.emd_loss(points, complete)
+        sample = points[:, torch.randperm(points.shape[1], device=points.device)[:_SPARSE_POINTS]]
+        far = ops.emd_loss(sample, complete[:, :_SPARSE_POINTS], epsilon=0.02, rounds=300)
+        return (ops.emd_loss(points, complete, rounds=15) + far) / 2

@@ -8,7 +8,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.base import Network, Prediction
 from navlib.completion.networks.edges import EdgeConv
@@ -71,10 +70,11 @@ def patch_guides(partial: Tensor, patch_size: int) -> Tensor:
 
 
 class MSENet(Network):
-    """Four multi-scope modules, style-based folding of 32 patches with a residual link from the input, and refinement.
+    """Four multi-scope modules, style-based folding of 32 patches guided by the input, and refinement.
 
     The paper's ablations are `multi_scope=False`, which keeps k = 5 alone, and `partial_input=False`, which hides the
-    input from the decoder.
+    input from the decoder. With `anchor`, a patch is a residual on its input points. That suits shapes that differ as
+    much as vessels do, but one known organ is learned far sooner without. Version 1 weights have no `places`.
     """
 
     PAPER_RECIPE = recipes.CONSTANT
@@ -87,16 +87,23 @@ class MSENet(Network):
         outputs: int = 2048,
         multi_scope: bool = True,
         partial_input: bool = True,
+        anchor: bool = True,
+        places: bool = True,
     ) -> None:
         super().__init__(size, inputs, outputs)
         widths, code, folds = DIMENSIONS[size]
         self.scopes, self.partial_input = SCOPES if multi_scope else SCOPES[:1], partial_input
         self.encoder = nn.ModuleList(MultiScope(a, b, self.scopes) for a, b in pairwise((3, *widths)))
         self.code = dense_code(2 * widths[-1], code)
-        self.decoder = StyleDecoder(code, folds, PATCHES, outputs, guides=6 * partial_input, batch_norm=False)
+        self.decoder = StyleDecoder(
+            code, folds, PATCHES, outputs, guides=6 * partial_input, batch_norm=False, places=places
+        )
         self.refiner = Refiner(size, PATCHES)
-        if partial_input:
+        self.anchor = anchor and partial_input
+        if self.anchor:
             start_small(self.decoder.last)
+        else:
+            self.decoder.favour_grid()
 
     def forward(self, partial: Tensor) -> Prediction:
         features, neighbours = partial, nearest(partial, partial, SURROUNDINGS)
@@ -108,7 +115,7 @@ class MSENet(Network):
             # wall is. The factor brings them to the size of the grid's.
             relative = 16 * (partial - take(partial, neighbours).mean(2))
             guides = patch_guides(torch.cat([partial, relative], -1), self.outputs // PATCHES)
-            coarse = as_cloud(guides[:, :3]) + self.decoder(code, guides)
+            coarse = self.decoder(code, guides) + (as_cloud(guides[:, :3]) if self.anchor else 0)
         else:
             coarse = self.decoder(code)
         fine, expansion = self.refiner(coarse, partial)
@@ -117,5 +124,5 @@ class MSENet(Network):
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
         """The paper's joint loss, with a true sample of its own for each EMD."""
         for_coarse, for_fine = complete.chunk(2, dim=1)
-        matching = ops.emd_loss(prediction["coarse"], for_coarse) + ops.emd_loss(prediction["fine"], for_fine)
+        matching = self.emd(prediction["coarse"], for_coarse) + self.emd(prediction["fine"], for_fine)
         return matching + EXPANSION_WEIGHT * prediction["expansion"]

@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.atlasnet import DIMENSIONS
 from navlib.completion.networks.base import Network, Prediction
@@ -29,5 +28,5 @@ class MSN(Network):
         return {"coarse": coarse, "fine": fine, "expansion": expansion}
 
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        matching = ops.emd_loss(prediction["coarse"], complete) + ops.emd_loss(prediction["fine"], complete)
+        matching = self.emd(prediction["coarse"], complete) + self.emd(prediction["fine"], complete)
         return matching + EXPANSION_WEIGHT * prediction["expansion"]

@@ -74,13 +74,22 @@ class AtlasDecoder(nn.Module):
 class StyleDecoder(nn.Module):
     """SpareNet's style-based folding: the code sets the mean and deviation of every hidden layer, by AdaIN.
 
-    `guides` more channels are joined to the grid. `batch_norm` follows each AdaIN by one, as SpareNet does.
+    `guides` more channels are joined to the grid. AdaIN wipes out their mean over a patch, which says where the patch
+    is and which way it faces, so `places` adds that to the shifts. `batch_norm` follows each AdaIN, as in SpareNet.
     """
 
     grid: Tensor
 
     def __init__(
-        self, code: int, widths: tuple[int, ...], patches: int, outputs: int, *, guides: int, batch_norm: bool
+        self,
+        code: int,
+        widths: tuple[int, ...],
+        patches: int,
+        outputs: int,
+        *,
+        guides: int,
+        batch_norm: bool,
+        places: bool = False,
     ) -> None:
         super().__init__()
         self.widths = widths
@@ -94,11 +103,22 @@ class StyleDecoder(nn.Module):
             for w in widths
         )
         self.last = PatchLinear(patches, widths[-1], 3)
+        self.places = PatchLinear(patches, guides, sum(widths), bias=False) if guides and places else None
+
+    @torch.no_grad()
+    def favour_grid(self) -> None:
+        """Start with weak guides, so that the patches begin as smooth sheets."""
+        self.folds[0].get_parameter("weight")[..., 2:] *= 0.1
+        if self.places is not None:
+            self.places.weight *= 0.1
 
     def forward(self, code: Tensor, *guide: Tensor) -> Tensor:
-        shifts, scales = (half.split(self.widths) for half in self.style(code).permute(2, 0, 1).chunk(2))
+        shifts, scales = self.style(code).permute(2, 0, 1)[None].chunk(2, 1)
+        if self.places is not None:
+            shifts = shifts + self.places(guide[0].mean(3, keepdim=True))
+        styles = zip(scales.split(self.widths, 1), shifts.split(self.widths, 1), strict=True)
         parts = (self.grid, *guide)
-        for fold, gate, shift, scale in zip(self.folds, self.gates, shifts, scales, strict=True):
+        for fold, gate, (scale, shift) in zip(self.folds, self.gates, styles, strict=True):
             parts = (gate(adain(fold(*parts), self.base_scale + scale, shift)),)
         return as_cloud(self.last(*parts)).tanh()
 

@@ -54,6 +54,6 @@ class SpareNet(Network):
         return {"coarse": coarse, "middle": middle, "fine": self.refiner(middle, partial)[0], "expansion": expansion}
 
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        matching = sum(ops.emd_loss(prediction[stage], complete) for stage in ("coarse", "middle", "fine"))
+        matching = sum(self.emd(prediction[stage], complete) for stage in ("coarse", "middle", "fine"))
         fidelity = ops.knn(prediction["fine"], complete, 1)[0].square().mean((1, 2))
         return matching + EXPANSION_WEIGHT * prediction["expansion"] + 0.5 * fidelity

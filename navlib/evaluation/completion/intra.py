@@ -34,7 +34,7 @@ POINTS = (512, 2048)
 CHAMFER = "Chamfer L2 x1000"
 AS_SHIPPED = "msenet, equivariant frame"
 ABLATED = {f"msenet without {' and '.join(parts)}": parts for parts in (ABLATIONS, ABLATIONS[:1], ABLATIONS[1:])}
-PAPER_RATIOS = {"msn": 0.662, "sparenet": 0.85}  # MSENet's Chamfer distance over theirs
+PAPER_CHAMFER = dict(zip(NETWORKS, (2.061, 3.929, 3.971, 1.508, 2.013, 1.174, 0.998), strict=True))  # its Table 2
 
 
 def evaluate_intra(
@@ -126,7 +126,7 @@ def _ranking(chamfer: dict[str, float]) -> Table:
             chamfer[name],
             "" if name == INPUT else "yes" if chamfer[name] < chamfer[INPUT] else "NO",
             chamfer["msenet"] / chamfer[name] if "msenet" in chamfer else "",
-            PAPER_RATIOS.get(name, ""),
+            PAPER_CHAMFER["msenet"] / PAPER_CHAMFER[name] if name in PAPER_CHAMFER else "",
         ]
         for name in sorted(chamfer, key=chamfer.__getitem__)
     ]
