@@ -15,7 +15,7 @@ from navlib.errors import NavlibError
 from navlib.io.clouds import Source
 from navlib.io.files import FilePath
 from navlib.io.models import Structures, read_anatomy
-from navlib.registration import inputs
+from navlib.registration import baselines, inputs
 from navlib.registration.capture import Capture, check_usable, thin
 from navlib.registration.completing import Completer
 from navlib.registration.locating import locate
@@ -68,12 +68,16 @@ def register(
 ) -> Registration:
     """Fit the organ to points on part of its surface, in any pose. Check `trusted` before relying on the result.
 
+    `capture` is points, a file, a depth image, or a list of them, each with its camera's pose.
     `units` and `space` describe `capture` alone. The hints, like the result, are in millimetres and LPS:
     `initial` is a rough 4x4 pose, model to patient; `sensor` is where the capture was seen from; and `landmarks` are
     (k, 2, 3) pairs of a model point and a patient point, on the surface or inside. "rigid" does not deform the organ.
+    A `completer` guesses the hidden surface; "auto" takes the organ's own, if it has learned one that helps.
     """
     if method not in METHODS:
         raise NavlibError(f"Unknown method {method!r}. Use one of: {', '.join(METHODS)}.")
+    if method in baselines.METHODS:
+        baselines.check_available(method)
     cloud, camera = io.read_capture(capture, units=units, space=space)
     points = thin(cloud)
     check_usable(points, _name(capture, "The capture"))

@@ -1,5 +1,6 @@
 """`navlib export`"""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,11 @@ import typer
 import navlib
 from navlib.cli import options, status
 
-FIELD, COMPOSITE = "field.nrrd", "deformation.h5"
+
+class Field(StrEnum):
+    nrrd = "nrrd"
+    h5 = "h5"
+    none = "none"
 
 
 def export(
@@ -26,6 +31,9 @@ def export(
             metavar="FILE", help="An image of the patient whose grid to fill. Default: each one's own, moved."
         ),
     ] = None,
+    field: Annotated[
+        Field, typer.Option(help="nrrd: one displacement field. h5: the rigid part, and a field of the rest.")
+    ] = Field.nrrd,
 ) -> None:
     """Write a result as transforms and images for 3D Slicer and ITK."""
     from tqdm import tqdm
@@ -38,14 +46,14 @@ def export(
         scans = [input_file(path, "image", IMAGE_SUFFIXES) for path in images or []]
         own = [stem_of(path) + ONE_FILE.get(suffix_of(path), suffix_of(path)) for path in scans]
         names = outputs.distinct_names(
-            [outputs.EXPORT_INDEX, outputs.NOTICE, outputs.RIGID, FIELD, COMPOSITE], zip(scans, own, strict=True)
+            [outputs.EXPORT_INDEX, outputs.NOTICE, outputs.RIGID, f"field.{field}"], zip(scans, own, strict=True)
         )
         result = navlib.Registration.load(source)
         inputs = [source / outputs.REGISTRATION_INDEX if source.is_dir() else source, like, *scans]
         with outputs.result_folder(out, outputs.EXPORT_INDEX, names, inputs) as folder:
             result.export_rigid(folder / outputs.marked(result, outputs.RIGID))
-            for name in (FIELD, COMPOSITE):
-                result.export_field(folder / outputs.marked(result, name))
+            if field != Field.none:
+                result.export_field(folder / outputs.marked(result, f"field.{field}"))
             for path, name in zip(tqdm(scans, desc="Resampling", disable=None, leave=False), own, strict=True):
                 result.export_image(path, folder / outputs.marked(result, name), like=like)
             if not result.trusted:

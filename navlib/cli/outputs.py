@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,6 +94,12 @@ def write_index(folder: Path, index: str, content: dict[str, Any]) -> dict[str, 
 def write_notice(folder: Path, reason: str) -> None:
     """Leave a file whose name nobody can overlook."""
     (folder / NOTICE).write_text(f"Do not navigate by these results.\n{reason}\n", encoding="utf-8")
+
+
+def holding(organ: Organ, files: list[Target]) -> Organ:
+    """The organ with the targets among its structures, so that the saved result and its picture show them."""
+    added = {target.path.name: Structure.of_target(target) for target in files}
+    return replace(organ, stored_structures=organ.stored_structures | added) if added else organ
 
 
 def announce(reason: str, out: Path) -> None:

@@ -87,7 +87,7 @@ def _with_structures(model: Path, words: list[str], reading: options.ModelReadin
         name, _, source = word.partition("=") if "=" in word and not Path(word).exists() else ("", "", word)
         read = reading.targets([Path(source)]) if suffix_of(Path(source)) in TARGET_SUFFIXES else []
         files += read
-        given.append({name: (read or [source])[0]})
+        given.append({name: read[0] if read else source})
     organ = _prepare(model, label=reading.label or None, structures=given, units=reading.units, space=reading.space)
     for target in files:
         check_convention(target, organ, reading.target_units, reading.target_space)

@@ -1,6 +1,5 @@
 """`navlib register`"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,8 +9,7 @@ import navlib
 from navlib.cli import options, status
 
 if TYPE_CHECKING:
-    from navlib import Organ, Registration
-    from navlib.io import Target
+    from navlib import Registration
 
 PRINTED_TARGETS = 12
 METHOD_HELP = "elastic; rigid, which does not deform; or, to compare with: icp, fpfh, rigid-cpd, cpd, bcpd, filterreg."
@@ -71,7 +69,7 @@ def register(
             organ = reading.organ(model)
             writer = outputs.ResultWriter(organ, files, reading)
             result = navlib.register(
-                _holding(organ, files),
+                outputs.holding(organ, files),
                 views if len(views) > 1 else views[0],
                 method=method,
                 completer=completer,
@@ -88,14 +86,6 @@ def register(
     _print(record, out)
     if not result.trusted:
         raise typer.Exit(status.UNTRUSTED)
-
-
-def _holding(organ: "Organ", files: "list[Target]") -> "Organ":
-    """The organ with the targets among its structures, so that the saved result and its picture show them."""
-    from navlib.io.structures import Structure
-
-    added = {target.path.name: Structure.of_target(target) for target in files}
-    return replace(organ, stored_structures=organ.stored_structures | added) if added else organ
 
 
 def _draw(result: "Registration", path: Path) -> None:

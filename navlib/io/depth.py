@@ -77,6 +77,8 @@ class DepthImage:
         if mask is not None and mask.dtype.kind == "f" and not np.isin(mask, (0, 1)).all():
             raise NavlibError("The mask holds probabilities. Give 0 off the organ and 1 on it, such as mask > 0.5.")
         millimetres = _millimetres(self.units)
+        if millimetres == 1000 and depth.dtype.kind != "f":
+            raise NavlibError("Whole numbers of depth are not metres. Give the image's own units (--depth-units mm).")
         pose = np.eye(4) if self.pose is None else checked_camera_pose(self.pose, millimetres)
         return depth, _camera(self.intrinsics, depth.shape), None if mask is None else mask != 0, pose, millimetres
 

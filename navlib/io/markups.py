@@ -14,6 +14,7 @@ from navlib.io.conventions import Convention
 from navlib.io.files import reading
 
 MARKUPS_SUFFIX = ".mrk.json"
+_STATUSES = ("defined", "undefined", "preview", "missing")
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
     "markups-schema-v1.0.3.json#"
@@ -57,5 +58,8 @@ def _placed_points(document: dict[str, Any]) -> Iterator[tuple[dict[str, Any], C
         units = markup.get("coordinateUnits")
         convention = Convention.of(units[0] if isinstance(units, list) else units, markup.get("coordinateSystem"))
         for point in markup.get("controlPoints", []):
-            if point.get("positionStatus", "defined") == "defined":
+            status = point.get("positionStatus", "defined").strip().lower()
+            if status not in _STATUSES:
+                raise NavlibError(f"Unknown positionStatus {status!r}. Use one of: {', '.join(_STATUSES)}.")
+            if status == "defined":
                 yield point, convention

@@ -36,7 +36,7 @@ class Structure:
             surface = mesh.extract_surface(algorithm=None).triangulate(pass_lines=True)
             cells = surface.lines.reshape(-1, 3)[:, 1:]
         if not len(cells):
-            return cls.of_points(mesh.points, tuple(map(str, mesh.point_data.get("label", []))))  # type: ignore[union-attr]
+            return cls.of_points(mesh.points, tuple(map(str, mesh["label"])) if "label" in mesh.point_data else ())
         used, renumbered = np.unique(cells, return_inverse=True)
         return cls(np.array(surface.points[used], dtype=float), renumbered.reshape(cells.shape).astype(np.int32))
 
@@ -49,9 +49,14 @@ class Structure:
     def mesh(self) -> pv.PolyData:
         """A new mesh. Points that have names carry them as the array `label`."""
         import pyvista as pv
+        from vtkmodules.vtkCommonCore import vtkStringArray
 
         kind = ("verts", "lines", "faces")[self.cells.shape[1] - 1]
         mesh = pv.PolyData(self.points.copy(), **{kind: pv.CellArray.from_regular_cells(self.cells.astype(int))})  # type: ignore[arg-type]
         if self.labels:
-            mesh.point_data["label"] = list(self.labels)
+            names = vtkStringArray()  # PyVista's own conversion takes only ASCII
+            names.SetName("label")
+            for label in self.labels:
+                names.InsertNextValue(label)
+            mesh.GetPointData().AddArray(names)
         return mesh

@@ -16,7 +16,6 @@ from navlib.io.files import reading
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xyz", ".fcsv")
 _DELIMITERS = ("\t", ";", ",", " ")
-_COMMENTS = ("#", "//")
 _AXIS_NAMES = {"xyz": None, "lps": "LPS", "ras": "RAS"}
 _LABEL_NAMES = ("label", "name", "target", "landmark", "id")
 _UNIT_NAMES = {unit: unit for unit in (*MM_PER_UNIT, "px")} | {"inch": "in", "inches": "in"}
@@ -116,15 +115,15 @@ class Table:
                 file, writer.dialect, quoting=csv.QUOTE_ALL
             )  # for labels that look like comments
             for line, cells in zip(self._lines, rows, strict=False):
-                if line.startswith(_COMMENTS):
+                if not _is_data(line):
                     file.write(line + "\n")
                 else:
-                    writer.writerow(map(_inert, cells))
+                    writer.writerow(map(inert, cells))
             for (_, cells), point in zip(self._body, coordinates, strict=True):
                 moved = {column: f"{value:.9g}" for column, value in zip(triple.columns, point, strict=True)}
                 if decimal_comma:
                     moved = {column: text.replace(".", ",") for column, text in moved.items()}
-                row = [moved.get(column, _inert(cell)) for column, cell in enumerate(cells)]
+                row = [moved.get(column, inert(cell)) for column, cell in enumerate(cells)]
                 (writer if _is_data(row[0]) else quoting_writer).writerow(row)
 
     def _find_header(self, opening: list[str]) -> tuple[list[str], int]:
@@ -238,8 +237,8 @@ def _numbers(cells: list[str]) -> int:
 
 
 def _is_data(line: str) -> bool:
-    """Whether a line is no comment. A row may be labelled '#1'."""
-    return not re.match(r"\s*(#(?!\d)|//)", line)
+    """Whether a line is no comment. A row may be labelled '#1', or start with a spreadsheet's error."""
+    return not re.match(r"\s*(#(?!\d|N/A\b|[A-Z/0]+[!?])|//)", line)
 
 
 def _words(name: str) -> list[str]:
@@ -251,6 +250,6 @@ def _is_like(cells: list[str], point: list[str]) -> bool:
     return _numbers(cells) >= 2 or (_numbers(cells) == 1 and len(cells) == len(point))
 
 
-def _inert(cell: str) -> str:
+def inert(cell: str) -> str:
     """Text that a spreadsheet shows and does not run."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell) else cell

@@ -38,14 +38,20 @@ def write_rigid(result: Registration, destination: FilePath) -> None:
 
 
 def write_field(result: Registration, destination: FilePath) -> None:
-    path = _output(result, destination, (".nrrd", ".h5"))
-    field = result.inverse_field
+    from navlib.registration.inversion import Inverter
+    from navlib.simulation.sampling import sample_inside
+
+    path, organ = _output(result, destination, (".nrrd", ".h5")), result.organ
+    inner = [sample_inside(organ.solid, 50_000, 0)]
+    inner += [structure.points[organ.contains(structure.points)] for structure in organ.stored_structures.values()]
+    field = Inverter(result.uncertainty.warp).field(np.vstack(inner), organ.solid.vertices)
     if suffix_of(path) == ".h5":
-        return images.write_transform(path, _composite(field))
-    to_patient = field.pose @ _index_to_unposed(field)
+        return images.write_transform(path, _composite(field, result.rigid))
+    to_patient = result.rigid @ _index_to_unposed(field)
     # From the patient's point straight to the model's, so the rigid part is in every vector too.
     rigid_part = (_index_to_unposed(field) - to_patient)[:3]
-    vectors = field.shifts + rigid_part[:, 3].astype(np.float32)
+    vectors = field.shifts
+    vectors += rigid_part[:, 3]
     for axis, size in enumerate(vectors.shape[2::-1]):
         vectors += np.outer(np.arange(size), rigid_part[:, axis]).reshape(size, *[1] * axis, 3).astype(np.float32)
     image = images.image_of(vectors, to_patient)
@@ -54,7 +60,7 @@ def write_field(result: Registration, destination: FilePath) -> None:
 
 
 def write_image(result: Registration, source: FilePath, destination: FilePath, like: FilePath | None) -> None:
-    from navlib.registration.inversion import resample
+    from navlib.registration.inversion import Inverter
 
     path = _output(result, destination, tuple(s for s in images.IMAGE_SUFFIXES if s not in images.ONE_FILE))
     inputs = [input_file(each, "image", images.IMAGE_SUFFIXES) for each in (source, like) if each is not None]
@@ -82,7 +88,7 @@ def write_image(result: Registration, source: FilePath, destination: FilePath, l
     if size.prod(dtype=float) * voxels.shape[3] > 2 * images.MAX_VOXELS:
         raise NavlibError(f"{inputs[0]}: the output would have over {2 * images.MAX_VOXELS:,} voxels. Crop the image.")
     out = np.full((*size[::-1], voxels.shape[3]), 0 if labels else np.nanmin(voxels), voxels.dtype)
-    resample(result.inverse_field, voxels, to_model, out, to_patient, labels)
+    Inverter(result.uncertainty.warp).resample(voxels, to_model, out, to_patient, labels)
     del voxels, image  # so that two copies of a CT are in memory at a time, not three
     moved = images.image_of(out, to_patient)
     del out
@@ -110,11 +116,11 @@ def _index_to_unposed(field: InverseField) -> Floats:
     return poses.compose(field.spacing * np.eye(3), field.origin)
 
 
-def _composite(field: InverseField) -> sitk.Transform:
+def _composite(field: InverseField, rigid: Floats) -> sitk.Transform:
     """The rigid part and the rest apart, so that it stays rigid beyond the grid. ITK applies the last one first."""
     import SimpleITK as sitk
 
-    back = np.linalg.inv(field.pose)
+    back = np.linalg.inv(rigid)
     shifts = sitk.DisplacementFieldTransform(images.image_of(field.shifts.astype(float), _index_to_unposed(field)))
     return sitk.CompositeTransform([shifts, sitk.AffineTransform(back[:3, :3].ravel(), back[:3, 3])])
 

@@ -11,67 +11,83 @@ from navlib.arrays import Floats, Indices
 from navlib.ops.threads import split_range
 from navlib.registration.warp import Warp
 
-TOLERANCE_MM = 0.07  # of the field's linear interpolation, in tissue
-SPACINGS_MM = (2.0, 1.4, 1.0)
-MARGIN_MM = 10.0
-SEED_STEP = 2
+COARSEST_MM, FINEST_MM = 2.0, 0.7
+AIM_MM = 0.09  # the warp has creases, which a grid's linear interpolation rounds off
+SURFACE_SHARE = 0.999  # the sharpest lie at thin rims, and would need a grid of gigabytes
+MARGIN_MM = 12.0
+SEED_MM = 4.0
+_SOLVED = 5e-4  # in cells of the lattice: about 0.005 mm
 
 
 @dataclass(frozen=True, eq=False)
 class InverseField:
-    """The patient's point pose(y) came from the model's y + shift(y). Beyond the grid, shifts are those of its edge."""
+    """The patient's point pose(y) came from the model's y + shift(y)."""
 
     origin: Floats
     spacing: float
     shifts: Floats  # (z, y, x, 3), as ITK stores them
-    pose: Floats
+
+    def at(self, points: Floats) -> Floats:
+        from scipy import ndimage
+
+        places = ((points - self.origin) / self.spacing).T[::-1]
+        return np.column_stack([ndimage.map_coordinates(self.shifts[..., n], places, order=1) for n in range(3)])
 
 
-def invert(warp: Warp) -> InverseField:
-    """On the coarsest grid that is true to the warp. In a fold, which has no inverse, the nearest tissue wins."""
-    lattice = warp.lattice
-    grid = lattice.origin + lattice.spacing * np.indices(lattice.shape).T
-    moved_grid = poses.apply_inverse(warp.pose, warp.forward(grid.reshape(-1, 3)))
-    forward = np.ascontiguousarray((moved_grid.reshape(grid.shape) - grid) / lattice.spacing, np.float32)
-    moved = poses.apply_inverse(warp.pose, warp.forward(warp.tissue))
-    origin, extent = moved_grid.min(axis=0) - MARGIN_MM, np.ptp(moved_grid, axis=0) + 2 * MARGIN_MM
-    for spacing in SPACINGS_MM:
-        shape = np.ceil(extent / spacing).astype(int)[::-1] + 1
-        places = (moved - origin) / spacing
-        shifts = _seeds(places, (warp.tissue - moved) / lattice.spacing, shape)
+class Inverter:
+    """Inverts one warp in bulk. In a fold, which has no inverse, the nearest tissue wins, and nothing fails."""
+
+    def __init__(self, warp: Warp) -> None:
+        self._warp, lattice = warp, warp.lattice
+        grid = lattice.origin + lattice.spacing * np.indices(lattice.shape).T
+        self._moved_grid, self._moved_tissue = self._deform(grid.reshape(-1, 3)), self._deform(warp.tissue)
+        moves = (self._moved_grid.reshape(grid.shape) - grid) / lattice.spacing
+        self._forward = np.ascontiguousarray(moves, np.float32)
+
+    def field(self, inner: Floats, surface: Floats) -> InverseField:
+        """Around the organ, on a grid that is fine enough for these points of the model."""
+        points, spacing = np.vstack([inner, surface]), COARSEST_MM
+        moved = self._deform(points)
+        while True:
+            field = self._solved(self._moved_tissue, spacing)
+            errors = np.linalg.norm(moved + field.at(moved) - points, axis=1)
+            error = float(max(errors[: len(inner)].max(), np.quantile(errors[len(inner) :], SURFACE_SHARE)))
+            if error < AIM_MM or spacing == FINEST_MM:
+                return field
+            spacing = max(0.9 * spacing * AIM_MM / error, FINEST_MM)
+
+    def resample(self, voxels: Any, source: Floats, out: Any, target: Floats, labels: bool) -> None:
+        """Fill `out` from `voxels`, both (z, y, x, layer). The matrices take their indices to model and patient."""
+        lattice, seeds = self._warp.lattice, self._solved(self._moved_grid, COARSEST_MM)
+        cells = poses.compose(lattice.spacing * np.eye(3), lattice.origin)
+        to_cells = np.linalg.inv(self._warp.pose @ cells) @ target
+        to_seeds = np.linalg.inv(poses.compose(seeds.spacing * np.eye(3), seeds.origin)) @ cells
+        shifts, whole = seeds.shifts / np.float32(lattice.spacing), out.dtype.kind != "f"
+        matrices = to_cells, to_seeds, np.linalg.inv(source) @ cells
+        split_range(_resample, len(out), out, voxels, shifts, self._forward, *matrices, labels, whole)
+
+    def _solved(self, around: Floats, spacing: float) -> InverseField:
+        lattice, origin = self._warp.lattice, around.min(axis=0) - MARGIN_MM
+        shape = np.ceil((np.ptp(around, axis=0) + 2 * MARGIN_MM) / spacing).astype(int)[::-1] + 1
+        known = (self._warp.tissue - self._moved_tissue) / lattice.spacing
+        shifts = _seeds((self._moved_tissue - origin) / spacing, known, shape, round(SEED_MM / spacing))
         start, step = (origin - lattice.origin) / lattice.spacing, spacing / lattice.spacing
-        split_range(_solve, len(shifts), shifts, forward, start, step, 1e-3 / lattice.spacing)
+        split_range(_solve, len(shifts), shifts, self._forward, start, step)
         shifts *= lattice.spacing
-        errors = np.linalg.norm(moved + _interpolate(shifts, places) - warp.tissue, axis=1)
-        if errors[errors < spacing].max(initial=0) < TOLERANCE_MM:  # no grid mends lobes that overlap
-            break
-    return InverseField(origin, spacing, shifts, warp.pose)
+        return InverseField(origin, spacing, shifts)
+
+    def _deform(self, points: Floats) -> Floats:
+        return poses.apply_inverse(self._warp.pose, self._warp.forward(points))
 
 
-def resample(field: InverseField, voxels: Any, source: Floats, out: Any, target: Floats, labels: bool) -> None:
-    """Fill `out` from `voxels`, both (z, y, x, layer). `source` and `target` take their indices to model and patient."""
-    unposed = np.linalg.inv(field.pose) @ target
-    to_field = (unposed[:3] - np.column_stack([np.zeros((3, 3)), field.origin])) / field.spacing
-    to_source = np.linalg.inv(source)
-    rounding = 0.5 if out.dtype.kind != "f" else 0.0
-    arguments = field.shifts, to_field, (to_source @ unposed)[:3].copy(), to_source[:3, :3].copy(), labels, rounding
-    split_range(_resample, len(out), out, voxels, *arguments)
-
-
-def _seeds(places: Floats, shifts: Floats, shape: Indices) -> Floats:
+def _seeds(places: Floats, shifts: Floats, shape: Indices, step: int) -> Floats:
     """The shift of the nearest tissue, at every grid point."""
     from scipy import ndimage
 
-    nearest = np.full(shape // SEED_STEP + 1, -1, np.int32)
-    nearest[tuple(np.rint(places[:, ::-1] / SEED_STEP).astype(int).T)] = np.arange(len(places))
+    nearest = np.full(shape // step + 2, -1, np.int32)
+    nearest[tuple(np.rint(places[:, ::-1] / step).astype(int).T)] = np.arange(len(places))
     nearest = nearest[tuple(ndimage.distance_transform_edt(nearest < 0, return_distances=False, return_indices=True))]
-    return shifts.astype(np.float32)[nearest[np.ix_(*(np.arange(side) // SEED_STEP for side in shape))]]
-
-
-def _interpolate(field: Floats, places: Floats) -> Floats:
-    from scipy import ndimage
-
-    return np.column_stack([ndimage.map_coordinates(field[..., axis], places.T[::-1], order=1) for axis in range(3)])
+    return shifts.astype(np.float32)[nearest[np.ix_(*((np.arange(side) + step // 2) // step for side in shape))]]
 
 
 @njit(inline="always")
@@ -117,39 +133,46 @@ def _newton_step(forward: Floats, x: float, y: float, z: float, miss: Any) -> tu
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _solve(first: int, last: int, shifts: Floats, forward: Floats, start: Floats, step: float, enough: float) -> None:
-    """Improve each shift by Newton's method, in the lattice's cells. A step that overshoots is halved."""
+def _improved(forward: Floats, x: float, y: float, z: float, shift: Any) -> tuple[float, float, float]:
+    """A point's shift by Newton's method, in the lattice's cells. A step that overshoots is halved."""
+    least, length, way = 1e30, 1.0, (0.0, 0.0, 0.0)
+    for _ in range(25):
+        u, v, w = shift[0] - length * way[0], shift[1] - length * way[1], shift[2] - length * way[2]
+        moved = _vector(forward, x + u, y + v, z + w)
+        miss = (u + moved[0], v + moved[1], w + moved[2])
+        size = miss[0] ** 2 + miss[1] ** 2 + miss[2] ** 2
+        if size >= least:
+            length /= 2
+            continue
+        shift, least, length = (u, v, w), size, 1.0
+        if size < _SOLVED**2:
+            break
+        way = _newton_step(forward, x + u, y + v, z + w, miss)
+    return shift
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _solve(first: int, last: int, shifts: Floats, forward: Floats, start: Floats, step: float) -> None:
     for k in range(first, last):
         for j in range(shifts.shape[1]):
             for i in range(shifts.shape[2]):
                 x, y, z = start[0] + step * i, start[1] + step * j, start[2] + step * k
-                shift, least, length, way = shifts[k, j, i], 1e30, 1.0, (0.0, 0.0, 0.0)
-                for _ in range(25):
-                    u, v, w = shift[0] - length * way[0], shift[1] - length * way[1], shift[2] - length * way[2]
-                    moved = _vector(forward, x + u, y + v, z + w)
-                    miss = (u + moved[0], v + moved[1], w + moved[2])
-                    size = miss[0] ** 2 + miss[1] ** 2 + miss[2] ** 2
-                    if size >= least:
-                        length /= 2
-                        continue
-                    shift[0], shift[1], shift[2], least, length = u, v, w, size, 1.0
-                    if size < enough**2:
-                        break
-                    way = _newton_step(forward, x + u, y + v, z + w, miss)
+                seed = (np.float64(shifts[k, j, i, 0]), np.float64(shifts[k, j, i, 1]), np.float64(shifts[k, j, i, 2]))
+                shifts[k, j, i, 0], shifts[k, j, i, 1], shifts[k, j, i, 2] = _improved(forward, x, y, z, seed)
 
 
 @njit(inline="always")
-def _row(matrix: Floats, row: int, x: float, y: float, z: float) -> float:
-    return matrix[row, 0] * x + matrix[row, 1] * y + matrix[row, 2] * z
-
-
-@njit(inline="always")
-def _affine(matrix: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
+def _affine(m: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
-        _row(matrix, 0, x, y, z) + matrix[0, 3],
-        _row(matrix, 1, x, y, z) + matrix[1, 3],
-        _row(matrix, 2, x, y, z) + matrix[2, 3],
+        m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
+        m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3],
+        m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3],
     )
+
+
+@njit(inline="always")
+def _holds(values: Any, x: float, y: float, z: float) -> bool:
+    return -0.5 < x < values.shape[2] - 0.5 and -0.5 < y < values.shape[1] - 0.5 and -0.5 < z < values.shape[0] - 0.5
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -158,26 +181,29 @@ def _resample(
     last: int,
     out: Any,
     voxels: Any,
-    shifts: Floats,
-    to_field: Floats,
-    to_source: Floats,
-    turn: Floats,
+    seeds: Floats,
+    forward: Floats,
+    to_cells: Floats,
+    to_seeds: Floats,
+    to_voxels: Floats,
     labels: bool,
-    rounding: float,
+    whole: bool,
 ) -> None:
-    depth, height, width, layers = voxels.shape
+    """Each voxel near the organ is solved for itself. Farther out, the warp is that at the edge of its lattice."""
     for k in range(first, last):
         for j in range(out.shape[1]):
             for i in range(out.shape[2]):
-                x, y, z = _affine(to_field, i, j, k)
-                u, v, w = _vector(shifts, x, y, z)
-                x, y, z = _affine(to_source, i, j, k)
-                x, y, z = x + _row(turn, 0, u, v, w), y + _row(turn, 1, u, v, w), z + _row(turn, 2, u, v, w)
-                if not (-0.5 < x < width - 0.5 and -0.5 < y < height - 0.5 and -0.5 < z < depth - 0.5):
+                x, y, z = _affine(to_cells, i, j, k)
+                a, b, c = _affine(to_seeds, x, y, z)
+                shift = _vector(seeds, a, b, c)
+                if _holds(seeds, a, b, c):
+                    shift = _improved(forward, x, y, z, shift)
+                x, y, z = _affine(to_voxels, x + shift[0], y + shift[1], z + shift[2])
+                if not _holds(voxels, x, y, z):
                     continue
-                for layer in range(layers):
+                for layer in range(out.shape[3]):
                     if labels:
                         out[k, j, i, layer] = voxels[int(z + 0.5), int(y + 0.5), int(x + 0.5), layer]
                     else:
                         value = _linear(voxels, x, y, z, layer)
-                        out[k, j, i, layer] = np.floor(value + rounding) if rounding else value
+                        out[k, j, i, layer] = np.floor(value + 0.5) if whole else value

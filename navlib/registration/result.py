@@ -23,8 +23,6 @@ from navlib.simulation.blas import one_blas_thread
 if TYPE_CHECKING:
     import pyvista as pv
 
-    from navlib.registration.inversion import InverseField
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Registration:
@@ -139,7 +137,7 @@ class Registration:
         exports.write_rigid(self, path)
 
     def export_field(self, path: FilePath) -> None:
-        """Write `unwarp` for ITK: as a displacement field (.nrrd), or as the rigid part and a field of the rest (.h5)."""
+        """Write `unwarp` for ITK: a displacement field (.nrrd), or the rigid part and a field of the rest (.h5)."""
         from navlib.registration import exports
 
         exports.write_field(self, path)
@@ -149,13 +147,6 @@ class Registration:
         from navlib.registration import exports
 
         exports.write_image(self, image, path, like)
-
-    @cached_property
-    def inverse_field(self) -> "InverseField":
-        """`unwarp` on a grid, which the exports share."""
-        from navlib.registration.inversion import invert
-
-        return invert(self._warp)
 
     def summary(self) -> dict[str, Any]:
         """The verdict and its figures, ready for JSON."""

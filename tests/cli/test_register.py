@@ -125,7 +125,7 @@ def test_clashes_are_refused(refused, case):
     ("factors", "mend"),
     [(FLIP, "--target-space RAS"), (0.001, "--target-units m "), (FLIP / 1000, "m --target-space RAS")],
 )
-def test_targets_in_another_convention_are_refused_with_the_mend(run, refused, case, factors, mend):
+def test_fault_mixed_frames_targets_in_another_convention_are_refused_with_the_mend(run, refused, case, factors, mend):
     case.phantom.vessels.scale(factors).save("veins.stl")
     words = "register", case.organ, case.capture, "--targets", "veins.stl", "--out", "out"
     message = refused(*words)
@@ -142,13 +142,15 @@ def test_a_target_outside_the_organ_is_named_and_gets_no_bound(run, case):
     assert [target["error_radius_95"] is None for target in record()["targets"]] == [False, False, False, True]
 
 
-def test_bad_input_is_one_line(refused, case):
+def test_fault_units_a_capture_in_metres_names_the_option(refused, case):
     np.save("metres.npy", case.seen.cloud / 1000)
+    message = refused("register", case.organ, "metres.npy", "--out", "out")
+    assert all(word in message for word in ("metres.npy", "units='m'", "--capture-units m"))
+
+
+def test_bad_input_is_one_line(refused, case):
     np.save("few.npy", case.seen.cloud[:5])
     Path("cut.organ").write_bytes(case.organ.read_bytes()[:9000])
-    message = refused("register", case.organ, "metres.npy", "--out", "out")
-    assert "metres.npy" in message
-    assert "--capture-units" in message
     assert "few.npy" in refused("register", case.organ, "few.npy", "--out", "out")
     assert "cut.organ" in refused("register", "cut.organ", case.capture, "--out", "out")
     assert "no labels" in refused("register", case.organ, case.capture, "--out", "out", "--label", "5")
@@ -186,6 +188,7 @@ def test_stored_structures_are_written_under_names_that_are_safe_and_distinct(ru
         run("register", "a.organ", case.capture, "--out", "out", "--space", "RAS", "--capture-space", "LPS").status == 0
     )
     assert set(record()["files"]) - set(OWN) == {"_x.vtp", "Organ_.vtp", "marks.mrk.json"}
+    assert list(navlib.Registration.load("out").structures["marks"]["label"]) == ["a", "=b", "ç"]
     marks, tumour = read_target("out/marks.mrk.json"), read_target("out/_x.vtp")
     assert (marks.labels, marks.convention.space, tumour.convention.space) == (["a", "=b", "ç"], "RAS", "RAS")
     np.testing.assert_allclose(marks.points, positions("marks.mrk.json"), atol=0.01)

@@ -67,6 +67,7 @@ def test_several_captures_are_one_without_a_single_camera(tmp_path):
         (lambda: DepthImage(DEPTH, MATRIX, mask=DEPTH.T), "one size"),
         (lambda: DepthImage(DEPTH, MATRIX, mask=DEPTH / 40_000), "probabilities"),
         (lambda: DepthImage(DEPTH, MATRIX, pose=POSE.T), "transpose"),
+        (lambda: read_cloud(DepthImage(DEPTH, MATRIX), units="m"), "not metres"),
         (lambda: DepthImage(DEPTH, MATRIX, units=0), "positive"),
         (lambda: DepthImage(DEPTH / 1000, MATRIX, pose=random_pose(0, shift=1), units="m"), "seems to be in metres"),
         (lambda: read_cloud([DepthImage(DEPTH, MATRIX)] * 2), "poses"),

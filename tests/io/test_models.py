@@ -64,7 +64,7 @@ def test_a_file_of_something_else_is_one_quiet_error(saved, capfd, suffix):
         ("vtk", True, lambda text: text.replace(b"vtk output", b"3D Slicer output. SPACE=RAS")),
     ],
 )
-def test_slicer_marks_overrule_the_default_and_the_option(egg, tmp_path, suffix, binary, mark):
+def test_fault_frame_ignored_slicer_marks_overrule_the_default_and_the_option(egg, tmp_path, suffix, binary, mark):
     path = tmp_path / f"liver.{suffix}"
     moved(egg, FLIP).save(path, binary=binary)
     assert_is(read_model(path, space="ras"), egg)

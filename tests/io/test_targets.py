@@ -84,3 +84,13 @@ def test_unusable_targets_are_refused(saved, tmp_path):
     ]:
         with pytest.raises(NavlibError, match=f"{path.name}.*{cause}"):
             read_target(path)
+
+
+def test_no_point_is_dropped_for_a_slip(saved):
+    points = [{"position": [1, 2, 3], "positionStatus": status} for status in ("Defined", "defined.")]
+    assert len(read_target(saved("a.mrk.json", json.dumps({"markups": [{"controlPoints": points[:1]}]}))).points) == 1
+    with pytest.raises(NavlibError, match=r"Unknown positionStatus 'defined\.'"):
+        read_target(saved("a.mrk.json", json.dumps({"markups": [{"controlPoints": points}]})))
+    for rows in ("#DIV/0!,2,3\n4,5,6\n", "1,2,3\n#N/A,5,6\n7,8,9\n"):
+        with pytest.raises(NavlibError, match="is not a coordinate"):
+            read_target(saved("a.csv", rows))

@@ -70,7 +70,7 @@ def test_both_fields_undo_the_warp(result, tissue, field, tmp_path):
     assert b"intent_code:=1006" in field.read_bytes()[:2000]
 
 
-def test_image_and_points_move_the_same_way(result, case, field, scan, tmp_path):
+def test_fault_opposite_ways_image_and_points_move_together(result, case, field, scan, tmp_path):
     target = result.organ.centre + np.array([-30, 5, 0])
     labels = scan(lambda at: (7 * (np.linalg.norm(at - target, axis=-1) < 12)).astype(np.uint8))
     inside = np.array(
@@ -133,12 +133,10 @@ def test_folds_in_the_air_between_lobes_do_not_spoil_the_tissue(liver, result, t
     points = sample_inside(liver.solid, 2000, 0)
     errors = np.linalg.norm(applied(field_transform(tmp_path / "field.nrrd"), folded.warp(points)) - points, axis=1)
     assert errors.max() < 0.1
-    assert np.isfinite(folded.inverse_field.shifts).all()
 
 
 def test_an_untrusted_result_is_exported_only_with_its_mark(result, scan, tmp_path):
     doubted = replace(result, reason="Too little was seen.")
-    vars(doubted)["inverse_field"] = result.inverse_field
     sitk.WriteImage(scan(lambda at: at[..., 0]), tmp_path / "ct.mha")
     exports = {
         "rigid.tfm": doubted.export_rigid,

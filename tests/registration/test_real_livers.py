@@ -37,7 +37,7 @@ def test_the_silicone_phantom_beats_the_best_published_error(data):
         ("awkward/example_seg_fast_force_split.nii.gz", 5),
     ],
 )
-def test_a_real_segmentation_finds_itself_and_no_other_patient(data, case, name, label):
+def test_fault_matches_nowhere_a_real_segmentation_finds_itself_and_no_other_patient(data, case, name, label):
     organ = navlib.prepare(data / name, label=label)
     assert 1e6 < organ.solid.volume < 2.6e6
     seen = capture(organ.solid.vertices, organ.solid.faces, Sensor(), 0)

@@ -33,7 +33,7 @@ def test_a_hundred_stylus_points_find_the_pose(liver, operate, seed):
 
 
 @pytest.mark.parametrize("visible", [0.25, 1.0])
-def test_an_undeformed_patch_moves_nothing(liver, case, visible):
+def test_fault_organ_flattened_an_undeformed_patch_moves_nothing(liver, case, visible):
     seen = capture(liver.solid.vertices, liver.solid.faces, Sensor(visible, noise=0), 3)
     result = navlib.register(liver, seen.cloud)
     assert result.trusted
@@ -51,13 +51,13 @@ def test_the_result_moves_with_the_capture_whatever_the_order_of_its_points(live
     np.testing.assert_allclose(moved.covariance(case.targets), turned, atol=0.05 * turned.max())
 
 
-def test_the_same_input_gives_the_same_result_on_any_thread(liver, case, result):
+def test_fault_runs_differ_any_thread_gives_the_same_result(liver, case, result):
     with ThreadPoolExecutor(2) as pool:
         for again in pool.map(lambda _: navlib.register(liver, case.cloud), range(4)):
             np.testing.assert_array_equal(again.warp(case.targets), result.warp(case.targets))
 
 
-def test_a_new_process_on_one_core_agrees_and_loads_nothing_heavy(liver, case, result, tmp_path, monkeypatch):
+def test_fault_runs_differ_one_core_agrees_and_loads_nothing_heavy(liver, case, result, tmp_path, monkeypatch):
     liver.save(tmp_path / "a.organ")
     np.save(tmp_path / "c.npy", case.cloud)
     script = (
@@ -72,7 +72,7 @@ def test_a_new_process_on_one_core_agrees_and_loads_nothing_heavy(liver, case, r
 
 
 @pytest.mark.parametrize("missing", [np.nan, np.inf, 0.0, 3e38])
-def test_a_raw_depth_frame_with_missing_pixels(liver, operate, missing):
+def test_fault_nan_or_empty_missing_pixels_are_dropped(liver, operate, missing):
     case = operate(points=120_000)
     frame = np.vstack([case.cloud, np.full((180_000, 3), missing)]).reshape(500, 600, 3)
     result = navlib.register(liver, frame)
@@ -114,7 +114,7 @@ def test_a_wrong_sensor_is_overruled(liver, case):
     assert case.error(navlib.register(liver, case.cloud, sensor=2 * case.cloud.mean(axis=0) - case.seen.sensor)) < 5
 
 
-def test_a_misplaced_landmark_is_exposed_and_does_no_harm(liver, case, result):
+def test_fault_bad_landmarks_a_misplaced_one_is_exposed_and_does_no_harm(liver, case, result):
     pairs = np.stack([case.targets[:5], case.truth(case.targets[:5])], axis=1)
     pairs[2, 1, 0] += 20
     helped = navlib.register(liver, case.cloud, landmarks=pairs)
@@ -124,7 +124,7 @@ def test_a_misplaced_landmark_is_exposed_and_does_no_harm(liver, case, result):
 
 
 @pytest.mark.parametrize("count", [1, 2, 4])
-def test_few_or_collinear_landmarks_still_help(liver, case, result, count):
+def test_fault_bad_landmarks_few_or_collinear_ones_still_help(liver, case, result, count):
     line = case.targets[0] + np.linspace(0, 1, count)[:, None] * (liver.centre - case.targets[0])
     helped = navlib.register(liver, case.cloud, landmarks=np.stack([line, case.truth(line)], axis=1))
     assert helped.landmark_residuals.mean() < np.linalg.norm(result.warp(line) - case.truth(line), axis=1).mean()
@@ -149,7 +149,7 @@ def test_few_or_collinear_landmarks_still_help(liver, case, result, count):
         (np.copy, {"landmarks": np.ones((2, 5, 3))}, r"\(k, 2, 3\)"),
     ],
 )
-def test_bad_input_is_named(liver, case, change, options, message):
+def test_fault_nan_or_empty_and_other_bad_input_is_named(liver, case, change, options, message):
     with pytest.raises(navlib.NavlibError, match=message):
         navlib.register(liver, change(case.cloud), **options)
 

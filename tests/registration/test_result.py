@@ -26,7 +26,7 @@ def test_unwarp_prefers_tissue_where_the_air_between_lobes_folds(liver):
     np.testing.assert_allclose(warp.inverse(warp.forward(points)), points, atol=1e-4)
 
 
-def test_points_keep_their_shape_and_move_alike_in_any_company(liver, result):
+def test_fault_moves_only_its_own_points_any_points_move_alike_in_any_company(liver, result):
     points = sample_inside(liver.solid, 155_000, 0)
     moved = result.warp(points)
     np.testing.assert_allclose(result.warp(points[7]), moved[7])

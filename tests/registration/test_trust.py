@@ -16,7 +16,7 @@ def test_a_mirrored_organ_is_not(liver, operate, seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_50_mm_patch_is_not(liver, seed):
+def test_fault_ambiguous_patch_of_50_mm_is_not(liver, seed):
     points = sample_surface(liver.solid.vertices, liver.solid.faces, 50_000, seed)[0]
     result = navlib.register(liver, points[np.linalg.norm(points - points[0], axis=1) < 25])
     assert not result.trusted
@@ -25,7 +25,7 @@ def test_a_50_mm_patch_is_not(liver, seed):
 
 @pytest.mark.parametrize("size", [30, 60, 90, 150])
 @pytest.mark.parametrize("shape", ["sphere", "dome", "plane", "line", "fog"])
-def test_what_is_no_organ_is_not(liver, shape, size):
+def test_fault_matches_nowhere_what_is_no_organ_is_not(liver, shape, size):
     fog = np.random.default_rng(size).normal(size=(3000, 3))
     sphere = fog / np.linalg.norm(fog, axis=1, keepdims=True)
     plane = pv.Plane(i_resolution=50, j_resolution=50).points * 2

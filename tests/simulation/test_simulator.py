@@ -26,8 +26,8 @@ def size_of(case, points):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("size", [(0.5, 1), (3, 8), (6, 6)])
-def test_cases_are_in_equilibrium_and_of_the_size_asked_for(liver_solid, simulator, kind, size):
+@pytest.mark.parametrize("size", [(0.5, 1), (3, 8), (10, 10)])
+def test_fault_barely_deforms_cases_are_in_equilibrium_and_of_the_size_asked_for(liver_solid, simulator, kind, size):
     points = sample_inside(liver_solid, 5000, 0)
     for seed in range(3):
         case = simulator.deform(seed, Recipe(kind, size))

@@ -10,8 +10,8 @@ RADIUS = 100.0
 VOLUME = 4 / 3 * np.pi * RADIUS**3
 
 
-def ball(radius=RADIUS, centre=(0, 0, 0)):
-    mesh = pv.Icosphere(radius, center=centre, nsub=4)
+def ball(radius=RADIUS, centre=(0, 0, 0), splits=4):
+    mesh = pv.Icosphere(radius, center=centre, nsub=splits)
     return np.array(mesh.points, float), mesh.regular_faces
 
 
@@ -31,12 +31,14 @@ DIRT = {
     "doubled faces": lambda v, f: (v, np.vstack([f, f[:, ::-1]])),
     "holes": lambda v, f: (v, f[np.abs(v[f].mean(axis=1)).max(axis=1) < 0.985 * RADIUS]),
     "island": lambda v, f: joined((v, f), ball(10, (130, 0, 0))),
+    "330,000 faces": lambda v, f: ball(splits=7),
+    "folds": lambda v, f: (v + np.cross(v / RADIUS, np.random.default_rng(0).normal(0, 2, v.shape)), f),
     "cavity": lambda v, f: joined((v, f), (ball(40)[0], f[:, ::-1])),
 }
 
 
 @pytest.mark.parametrize("dirt", DIRT)
-def test_a_dirty_ball_becomes_the_ball(dirt):
+def test_fault_mesher_crashes_a_dirty_ball_becomes_the_ball(dirt):
     solid = solidify(*DIRT[dirt](*ball()))
     radii = np.linalg.norm(solid.vertices, axis=1)
     assert solid.volume == pytest.approx(VOLUME, rel=0.01)
