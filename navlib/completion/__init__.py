@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from navlib.completion.extra import require_extra
 
 if TYPE_CHECKING:
+    from navlib.completion.anchored.completer import AnchoredCompleter
+    from navlib.completion.anchored.learning import Effort, learn
     from navlib.completion.completer import Completer, load
     from navlib.completion.elastic import ElasticCompleter
     from navlib.completion.networks import NETWORKS
@@ -14,25 +16,31 @@ if TYPE_CHECKING:
 
 __all__ = [
     "NETWORKS",
+    "AnchoredCompleter",
     "Augmentation",
     "Budget",
     "Completer",
+    "Effort",
     "ElasticCompleter",
     "Hardware",
     "Settings",
+    "learn",
     "load",
     "train",
 ]
 
-# Loaded on first use, so that the elastic completer needs no torch, and inference no Lightning.
+# Loaded on first use, so that the elastic and anchored completers need no torch, and inference no Lightning.
 _HOMES = {
     "NETWORKS": "networks",
+    "AnchoredCompleter": "anchored.completer",
     "Augmentation": "settings",
     "Budget": "settings",
     "Completer": "completer",
+    "Effort": "anchored.learning",
     "ElasticCompleter": "elastic",
     "Hardware": "settings",
     "Settings": "settings",
+    "learn": "anchored.learning",
     "load": "completer",
     "train": "training",
 }
@@ -41,6 +49,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'navlib.completion' has no attribute {name!r}")
-    if _HOMES[name] not in ("elastic", "settings"):
+    if _HOMES[name] in ("networks", "completer", "training"):
         require_extra()
     return getattr(import_module(f"navlib.completion.{_HOMES[name]}"), name)

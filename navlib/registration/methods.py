@@ -21,8 +21,7 @@ def conclude(method: str, fitted: Registration, capture: Capture, completion: Co
     if method == "elastic":
         if completion is None:
             return fitted
-        refitted = refit(fitted.uncertainty, capture, completion)
-        warp = Warp.of(organ, refitted.poses[0], organ.modes.displacements(refitted.weights[0]))
+        warp = Warp.for_hypothesis(organ, refit(fitted.uncertainty, capture, completion))
     elif method == "rigid":
         if completion is not None:  # seen from every side, so from no sensor
             capture = replace(capture, points=baselines.target_points(capture, completion), sensor=None)

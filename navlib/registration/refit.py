@@ -18,6 +18,7 @@ from navlib.registration.samples import REGION_COUNT
 from navlib.registration.uncertainty import Uncertainty
 
 PAIRS = 400
+AS_SURE = 1.5  # two estimates of an error that differ by less than this factor do not rank them
 GUESSED_POINTS = 3_000
 CORRELATION = 10.0  # the square root of how many regions share one error: the hidden side counts as a dozen points
 GUESS_REACH_MM = 8.0
@@ -58,13 +59,13 @@ def _miss(uncertainty: Uncertainty, capture: Capture, completion: Completion) ->
 
 
 def _follow_pairs(uncertainty: Uncertainty, origins: Floats, completion: Completion) -> Hypotheses:
-    """Such a completion builds on the fit, so it is no second opinion: it replaces the fit where it is surer."""
+    """Such a completion builds on the fit, so it is no second opinion: it replaces the fit unless it is less sure."""
     organ, fit = uncertainty.organ, uncertainty.fit
     chosen = ops.farthest_points(origins, min(PAIRS, len(origins)))
     origins, modes = origins[chosen], organ.modes_at(origins[chosen])
     fitted = fit.hypothesis.place(origins, modes)
     variances = uncertainty.covariance(origins).trace(axis1=1, axis2=2)
-    share = min(variances.mean() / np.mean(completion.errors[chosen] ** 2 + 1e-12), 1.0)
+    share = min(AS_SURE**2 * variances.mean() / np.mean(completion.errors[chosen] ** 2 + 1e-12), 1.0)
     goals = fitted + share * (completion.points[chosen] - fitted)
     (information,), (gradient,) = pair_equations(organ, fit.hypothesis, modes, fitted, goals, np.ones((1, len(chosen))))
     step = np.linalg.solve(information + 0.1 * np.eye(len(gradient)), gradient)

@@ -48,8 +48,7 @@ class Uncertainty:
     @cached_property
     def warp(self) -> Warp:
         """The answer given."""
-        organ, fitted = self.organ, self.fit.hypothesis
-        return self.stand_in or Warp.of(organ, fitted.poses[0], organ.modes.displacements(fitted.weights[0]))
+        return self.stand_in or Warp.for_hypothesis(self.organ, self.fit.hypothesis)
 
     def covariance(self, points: Floats) -> Floats:
         covariance = np.empty((len(points), 3, 3))

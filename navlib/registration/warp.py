@@ -10,6 +10,7 @@ import numpy as np
 from navlib import poses
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
+from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ
 from navlib.simulation.lattice import Lattice
 
@@ -34,6 +35,10 @@ class Warp:
         """Rigid, without displacements."""
         moves = np.zeros_like(organ.lattice.nodes) if displacements is None else displacements
         return cls(organ.lattice, moves, pose, organ.tissue)
+
+    @classmethod
+    def for_hypothesis(cls, organ: Organ, hypothesis: Hypotheses) -> "Warp":
+        return cls.of(organ, hypothesis.poses[0], organ.modes.displacements(hypothesis.weights[0]))
 
     def forward(self, points: Floats) -> Floats:
         return poses.apply(self.pose, self._deform(points))

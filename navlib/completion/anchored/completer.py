@@ -1,0 +1,137 @@
+"""Run a patient's anchored network. It needs no torch."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from navlib import ops
+from navlib.arrays import Floats
+from navlib.completion.anchored.network import Body, Weights, initial_weights, predict
+from navlib.completion.anchored.reading import Reading, read_fit
+from navlib.completion.elastic import whole_surface
+from navlib.errors import NavlibError
+from navlib.io.files import FilePath
+from navlib.registration import storage
+from navlib.registration.completing import Completion
+from navlib.registration.fit import advance
+from navlib.registration.modes import MODE_COUNT, PATCH_COUNT
+from navlib.registration.organ import Organ, checked_organ
+from navlib.registration.result import Registration
+from navlib.registration.warp import Warp
+from navlib.simulation.blas import one_blas_thread
+
+FORMAT = storage.Format("completer", 1, "navlib prepare --learn")
+ANCHORS = 600
+Arrays = dict[str, NDArray[Any]]
+
+
+class Validation(NamedTuple):
+    """On simulations that training never saw. Errors are means over inner points, in mm."""
+
+    cases: int
+    without: float
+    with_completer: float
+    least_gain: float  # the lower end of the 95% interval of the difference
+
+    @property
+    def gained(self) -> bool:
+        return self.least_gain > 0
+
+    def __str__(self) -> str:
+        verdict = "`register` will use it" if self.gained else "That is no sure gain, so `register` will not use it"
+        return (
+            f"On {self.cases} held-out simulations the mean error is {self.without:.2f} mm without the completer "
+            f"and {self.with_completer:.2f} mm with it. {verdict}."
+        )
+
+
+class AnchoredCompleter:
+    """The completer that `learn` stored in an organ. Threads may share it."""
+
+    def __init__(self, organ: Organ) -> None:
+        if not checked_organ(organ).learned:
+            raise NavlibError("This organ has learned no completer. Run `navlib prepare --learn` on it.")
+        self._stored = _OF_ORGANS.get(organ) or _OF_ORGANS.setdefault(organ, _Stored(organ.learned, "The organ"))
+
+    @classmethod
+    def load(cls, path: FilePath) -> "AnchoredCompleter":
+        """Read a file that `save` wrote."""
+        completer = cls.__new__(cls)
+        completer._stored = _Stored(storage.read_arrays(Path(path).expanduser(), FORMAT), str(path))
+        return completer
+
+    def save(self, path: FilePath) -> None:
+        """Write it without the organ, as a *.npz file. It still holds points of the patient's organ."""
+        storage.write_arrays(path, FORMAT, self._stored.arrays)
+
+    @property
+    def validation(self) -> Validation:
+        cases, *errors = self._stored.arrays["validation"].tolist()
+        return Validation(int(cases), *errors)
+
+    @one_blas_thread()
+    def completion(self, result: Registration, cloud: Floats) -> Completion:
+        """The whole deformed surface, each point's place in the model, and its expected error."""
+        organ, fit = result.organ, result.uncertainty.fit
+        spread, body, weights = self._stored.bound_to(organ)
+        prediction = predict(np, weights, body, Reading(*(part[None] for part in read_fit(organ, fit, spread))))
+        moved = advance(organ, fit.hypothesis, fit.evidence, prediction.steps[-1].astype(float))
+        return whole_surface(organ, Warp.for_hypothesis(organ, moved), np.exp(prediction.log_errors[0]))
+
+
+def to_arrays(organ: Organ, spread: Floats, weights: Weights, validation: Validation) -> Arrays:
+    """Modes differ in sign and order from one machine to the next, so what is learned of them is tied to places."""
+    arrays = {
+        FORMAT.key: np.array(FORMAT.version),
+        "anchors": organ.samples.points[:ANCHORS],
+        "volume": np.array(organ.solid.volume),
+        "fields": (organ.region_modes[:ANCHORS] @ spread).astype(np.float32),
+        "validation": np.array(validation, float),
+    }
+    return arrays | weights
+
+
+@dataclass(frozen=True, eq=False)
+class _Stored:
+    arrays: Arrays
+    name: str
+    _bound: WeakKeyDictionary[Organ, tuple[Floats, Body, Weights]] = field(default_factory=WeakKeyDictionary)
+
+    def __post_init__(self) -> None:
+        if np.any(self.arrays.get(FORMAT.key, 0) > FORMAT.version):
+            raise NavlibError(f"{self.name}: its completer is of a newer format. Upgrade navlib.")
+        shapes = {"anchors": (ANCHORS, 3), "volume": (), "fields": (ANCHORS, 3, MODE_COUNT), "validation": (4,)}
+        for key, shape in (
+            shapes | {key: w.shape for key, w in initial_weights(np.random.default_rng(0)).items()}
+        ).items():
+            array = self.arrays.get(key, np.array(np.nan))
+            if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
+                raise NavlibError(f"{self.name}: its completer is damaged ({key}). Run `{FORMAT.command}` again.")
+
+    def bound_to(self, organ: Organ) -> tuple[Floats, Body, Weights]:
+        """The square root of the simulations' covariance, and the network, in this organ's modes and patches."""
+        if organ not in self._bound:
+            anchors = self._check_patient(organ)
+            modes = organ.modes_at(anchors).reshape(-1, MODE_COUNT).astype(float)
+            spread = np.linalg.solve(modes.T @ modes, modes.T @ self.arrays["fields"].reshape(-1, MODE_COUNT))
+            nearest = ops.knn(organ.samples.points[:PATCH_COUNT], anchors[:PATCH_COUNT], 1)[1][:, 0]
+            weights = {key: array[nearest] if key.endswith("places") else array for key, array in self.arrays.items()}
+            self._bound[organ] = spread, Body.of(organ, spread), weights
+        return self._bound[organ]
+
+    def _check_patient(self, organ: Organ) -> Floats:
+        anchors, solid = self.arrays["anchors"].astype(np.float32), organ.solid
+        gaps = ops.knn(anchors, solid.vertices.astype(np.float32), 1)[0]
+        if np.quantile(gaps, 0.95) > solid.spacing or abs(self.arrays["volume"] / solid.volume - 1) > 0.05:
+            raise NavlibError(
+                "This anchored completer was learned on another patient's organ, or on this one in other units or "
+                f"axes. Run `{FORMAT.command}` on this organ."
+            )
+        return anchors
+
+
+_OF_ORGANS: WeakKeyDictionary[Organ, _Stored] = WeakKeyDictionary()

@@ -1,0 +1,119 @@
+"""Simulate a patient's organ, rehearse its registration, train the anchored completer, and validate it."""
+
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from navlib import poses
+from navlib.arrays import Floats
+from navlib.completion.anchored.completer import AnchoredCompleter, Validation, to_arrays
+from navlib.completion.anchored.network import Body
+from navlib.completion.anchored.reading import Reading, read_fit
+from navlib.completion.anchored.rehearsal import Rehearsals
+from navlib.completion.extra import require_extra
+from navlib.completion.shapes import fingerprint
+from navlib.errors import NavlibError
+from navlib.io.files import FilePath, atomic_path, reading
+from navlib.ops.threads import thread_map
+from navlib.registration.fit import Ranking
+from navlib.registration.methods import conclude
+from navlib.registration.modes import PATCH_COUNT
+from navlib.registration.organ import Organ, checked_organ
+from navlib.registration.result import Registration
+from navlib.registration.uncertainty import Uncertainty
+from navlib.simulation.blas import one_blas_thread
+from navlib.simulation.generation import simulate
+from navlib.simulation.simulator import Recipe
+
+SEED = 7001
+CELLS = 600  # a quarter of the default's time, and what is learned does not need the detail
+SIZES_MM = (2.0, 9.0)
+CHUNK = 50  # rehearsals in each file, and the most that a kill loses
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A fifth of the simulations is held out, for one validation case each."""
+
+    simulations: int = 2000
+    rehearsals: int = 4000
+    steps: int = 2500
+
+    def __post_init__(self) -> None:
+        if not (20 <= self.simulations <= 100_000 and 1 <= self.rehearsals <= 50_000 and self.steps >= 1):
+            raise NavlibError("Give 20 to 100,000 simulations, 1 to 50,000 rehearsals, and 1 or more steps.")
+
+
+def learn(organ: Organ, folder: FilePath, effort: Effort = Effort()) -> Organ:
+    """The organ with a completer of its own. Work is kept in `folder`, so that a stopped call can go on."""
+    require_extra()
+    from navlib.completion.anchored.training import train
+
+    solid, folder = checked_organ(organ).solid, Path(folder).expanduser()
+    largest = min(SIZES_MM[1], solid.volume ** (1 / 3) / 10)
+    recipe, spacing = Recipe(size=(largest * SIZES_MM[0] / SIZES_MM[1], largest)), (solid.volume / CELLS) ** (1 / 3)
+    dataset = simulate(solid, folder / "simulations", effort.simulations, seed=SEED, recipe=recipe, spacing=spacing)
+    folder /= "-".join(map(str, (_basis_mark(organ), *astuple(effort))))
+    held_out = np.concatenate([dataset.split("validation"), dataset.split("test")])
+    taught = Rehearsals(organ, dataset, dataset.split("train"), (SEED, 0))
+
+    spread = taught.spread()
+    example = partial(_example, taught, spread)
+    *parts, misses = _collect("Rehearsing", example, effort.rehearsals, folder)
+    jacobians = np.concatenate([poses.twist_jacobians(taught.marks - organ.centre), taught.modes], axis=2)
+    weights = train(Body.of(organ, spread), Reading(*parts), misses, jacobians, effort.steps, folder / "training.npz")
+
+    untested = replace(organ, learned=to_arrays(organ, spread, weights, Validation(0, 0.0, 0.0, 0.0)))
+    trial = partial(_trial, Rehearsals(untested, dataset, held_out, (SEED, 1)))
+    without, with_completer = _collect("Validating", trial, len(held_out), folder)
+    gains = without - with_completer
+    least_gain = gains.mean() - 2 * gains.std(ddof=1) / np.sqrt(len(gains))
+    validation = Validation(len(gains), without.mean(), with_completer.mean(), least_gain)
+    return replace(organ, learned=to_arrays(organ, spread, weights, validation))
+
+
+def _basis_mark(organ: Organ) -> int:
+    """Rehearsals are in terms of the modes, which another machine may order or sign otherwise."""
+    return fingerprint(organ.modes.responses)
+
+
+def _example(rehearsals: Rehearsals, spread: Floats, number: int) -> tuple[Floats, ...]:
+    """A reading, and how far each mark is from where the fit put it, in the model's frame."""
+    _, fit, truth = rehearsals[number]
+    hypothesis = fit.hypothesis
+    placed = rehearsals.marks + rehearsals.modes @ hypothesis.weights[0]
+    misses = (poses.apply_inverse(hypothesis.poses[0], truth) - placed).astype(np.float32)
+    return *read_fit(rehearsals.organ, fit, spread), misses
+
+
+def _trial(rehearsals: Rehearsals, number: int) -> tuple[Floats, ...]:
+    """The error without and with the completer, by the very calls that `register` makes."""
+    organ, (capture, fit, truth) = rehearsals.organ, rehearsals[number]
+    fitted = Registration.judged(Uncertainty(organ, fit, Ranking.alone(fit.hypothesis)), capture.landmarks)
+    completed = conclude("elastic", fitted, capture, AnchoredCompleter(organ).completion(fitted, capture.points))
+    misses = (result.warp(rehearsals.marks) - truth for result in (fitted, completed))
+    return tuple(np.linalg.norm(miss[PATCH_COUNT:], axis=1).mean() for miss in misses)
+
+
+@one_blas_thread()
+def _collect(task: str, work: Callable[[int], tuple[Floats, ...]], count: int, folder: Path) -> list[Floats]:
+    """Stack each of the arrays that `work` gives for 0 to count - 1. What `folder` holds is not done again."""
+    stacks: list[Floats] = []
+    with tqdm(desc=task, total=count) as bar:
+        for first in range(0, count, CHUNK):
+            numbers, path = range(first, min(first + CHUNK, count)), folder / f"{task.lower()}-{first}.npz"
+            if not path.exists():
+                columns = zip(*thread_map(work, numbers), strict=True)
+                with atomic_path(path) as temporary:
+                    np.savez(temporary, *map(np.array, columns))
+            with reading(path), np.load(path) as stored:
+                arrays = list(stored.values())
+            stacks = stacks or [np.empty((count, *array.shape[1:]), array.dtype) for array in arrays]
+            for stack, array in zip(stacks, arrays, strict=True):
+                stack[first : numbers.stop] = array
+            bar.update(len(numbers))
+    return stacks

@@ -1,0 +1,87 @@
+"""What the anchored network is told: the capture's measurements of the deformation, and where the fit put loads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from navlib.arrays import Floats
+from navlib.registration.fit import STEP_PRECISION, Fit, seen_regions
+from navlib.registration.modes import PATCH_COUNT, TYPICAL_MM
+from navlib.registration.organ import Organ
+from navlib.registration.samples import REGION_COUNT, frames_around
+from navlib.simulation.sampling import unit
+
+MEASUREMENTS = 80
+PATCH_FEATURES = 14
+NEIGHBOURHOOD_MM = 25.0
+
+
+class Reading(NamedTuple):
+    """The fit's likelihood as independent measurements of the linear response z, whatever the pose."""
+
+    response: Floats  # (modes,) the fit's z
+    rows: Floats  # (measurements, modes); over the simulations, each row times z has a variance of 1
+    values: Floats  # what the capture says of each row times z
+    log_precisions: Floats
+    quality: Floats  # (3,) logarithms of the capture's noise, misfit and size
+    variances: Floats  # (patches,) of the fit's loads
+    patches: Floats  # (patches, PATCH_FEATURES)
+    facing: Floats  # (patches, 3) the direction of view, in the axes of each patch's load
+    bend: Floats  # (modes, k) a change dz of the response changes the weights by dz + bend dz[:k]
+    sliding: Floats  # (6, modes) the twist that keeps the organ on the capture as the weights change
+
+
+def read_fit(organ: Organ, fit: Fit, spread: Floats) -> Reading:
+    """`spread` is a square root of the simulations' covariance of z."""
+    evidence = fit.evidence
+    (response,), (bend,) = organ.modes.straighten(fit.hypothesis.weights)
+    k = bend.shape[1]
+    bend = bend @ np.linalg.inv(np.eye(k) - bend[:k])
+    (information,), (gradient,) = evidence.information, evidence.gradient
+    sliding = -np.linalg.solve(information[:6, :6] + np.diag(STEP_PRECISION), information[:6, 6:])
+    weights = spread + bend @ spread[:k]
+    steps = np.vstack([sliding @ weights, weights])
+    precisions, axes = np.linalg.eigh(steps.T @ information @ steps)
+    precisions, axes = precisions[-MEASUREMENTS:].clip(1e-3), axes[:, -MEASUREMENTS:]
+    rows = np.linalg.solve(spread.T, axes).T
+    values = rows @ response + gradient @ steps @ axes / precisions
+    quality = np.log([evidence.noise[0] + 0.1, evidence.misfit[0] / 0.3, (evidence.beliefs.sum() + 1) / 2000])
+    loads = _describe_loads(organ, fit, response)
+    parts = response, rows, values, np.log(precisions), quality, *loads, bend, sliding
+    return Reading(*(part.astype(np.float32) for part in parts))
+
+
+def neighbourhoods(organ: Organ) -> Floats:
+    """(patches, patches) the weights of each patch's local mean."""
+    centres = organ.samples.points[:PATCH_COUNT]
+    weights = np.exp(-0.5 * cdist(centres, centres, "sqeuclidean") / NEIGHBOURHOOD_MM**2)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _describe_loads(organ: Organ, fit: Fit, response: Floats) -> tuple[Floats, Floats, Floats]:
+    """No feature depends on the model's axes, so what is learned of one patch serves them all."""
+    points, normals = organ.samples.points[:PATCH_COUNT], organ.samples.normals[:PATCH_COUNT]
+    prior, view, seen = fit.prior, unit(fit.hypothesis.views[0]), seen_regions(fit.evidence)
+    variances = prior.variances * (prior.size / TYPICAL_MM) ** 2
+    facing = frames_around(normals) @ view
+    pulls = (prior.precision @ response @ organ.modes.response_matrix).reshape(-1, 3) * TYPICAL_MM
+    moves = organ.region_modes[:PATCH_COUNT] @ fit.hypothesis.weights[0] / 10
+    gaps = cdist(points, organ.samples.points[:REGION_COUNT][seen]).min(axis=1, initial=200)
+    features = [
+        np.log(variances + 1e-3) / 2,
+        np.log(neighbourhoods(organ) @ variances + 1e-3) / 2,
+        prior.hidden,
+        gaps / 50,
+        np.minimum(gaps, 30) / 15,
+        facing[:, 2],
+        (points - organ.centre) @ view / 50,
+        np.arcsinh(pulls[:, 2]),
+        np.arcsinh(np.vecdot(pulls, facing)),
+        np.arcsinh(np.linalg.norm(pulls, axis=1)),
+        np.vecdot(moves, normals),
+        moves @ view,
+        np.linalg.norm(moves, axis=1),
+        np.full(PATCH_COUNT, np.log(np.linalg.norm(response) / TYPICAL_MM + 0.1)),
+    ]
+    return variances, np.column_stack(features), facing
