@@ -45,11 +45,8 @@ class Case:
 def built_in_organ() -> navlib.Organ:
     print("Preparing the built-in liver (the first run also compiles navlib's kernels)...", flush=True)
     phantom = liver_phantom()
-    portal = phantom.vessels["portal"][phantom.vessels.regular_faces[:, 0]] > 0
-    veins = {
-        "hepatic veins": phantom.vessels.extract_cells(~portal),
-        "portal veins": phantom.vessels.extract_cells(portal),
-    }
+    sides = {"hepatic veins": (0, 0.5), "portal veins": (0.5, 1)}
+    veins = {name: phantom.vessels.threshold(side, scalars="portal") for name, side in sides.items()}
     return navlib.prepare(phantom.liver, structures={"tumour": phantom.tumours} | veins)
 
 

@@ -22,8 +22,8 @@ def fit_viewport(renderer: vtkRenderer, pane: Box, whole: Box) -> None:
 
 def aim(renderer: vtkRenderer, points: Floats, axes: Floats, pane: Box, em: float) -> None:
     """Fill the pane below its heading. The projection is parallel, so that a scale bar holds at every depth."""
-    centre, zoom = framed(points, axes, pane.width - 3 * em, pane.height - 5 * em)
-    centre = centre + axes[1] * 1.3 * em / zoom
+    centre, zoom = framed(points, axes, pane.width - 3 * em, pane.height - 5.8 * em)
+    centre = centre + axes[1] * 1.5 * em / zoom
     camera = renderer.GetActiveCamera()
     camera.SetFocalPoint(*centre)
     camera.SetPosition(*(centre + DISTANCE_MM * axes[2]))

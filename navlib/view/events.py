@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from vtkmodules.vtkCommonCore import vtkCommand
 from vtkmodules.vtkInteractionStyle import vtkInteractorStyleTrackballCamera
 
 from navlib.errors import NavlibError
@@ -47,7 +48,7 @@ class Events:
             "KeyPressEvent": self._key,
             "CharEvent": lambda *_: None,
         }.items():
-            self._camera.AddObserver(event, handler)
+            self._camera.AddObserver(vtkCommand.GetEventIdFromString(event), handler)
         self._interactor.AddObserver("TimerEvent", self._tick)
 
     def _position(self) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyvista as pv
 from numpy.typing import ArrayLike
+from vtkmodules.vtkCommonCore import vtkCommand
 from vtkmodules.vtkRenderingCore import vtkActor2D, vtkImageMapper, vtkRenderer
 
 from navlib.arrays import Floats
@@ -28,7 +29,7 @@ class Hud:
         self._mapper.SetColorLevel(127.5)
         self._actor.SetMapper(self._mapper)
         renderer.AddViewProp(self._actor)
-        self._observer = renderer.GetRenderWindow().AddObserver("StartEvent", self.repaint)
+        self._observer = renderer.GetRenderWindow().AddObserver(vtkCommand.StartEvent, self.repaint)
 
     def remove(self) -> None:
         self.renderer.GetRenderWindow().RemoveObserver(self._observer)

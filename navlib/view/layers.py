@@ -94,7 +94,7 @@ class Layers:
     def turn_round(self, scene: Scene) -> None:
         """By half a turn about the upright of the scene's own view."""
         centre, _ = framed(scene.place(scene.anatomy.surface, DEFORMED), scene.axes, 1, 1)
-        turn = pv.vtkmatrix_from_array(poses.turned(np.r_[np.pi * scene.axes[1], 0, 0, 0], centre))
+        turn = pv.vtkmatrix_from_array(poses.turned(np.r_[np.pi * scene.axes[1], 0, 0, 0], centre).astype(float))
         for shape in chain(*self.shapes.values()):
             shape.actor.SetUserMatrix(turn)
 
@@ -118,9 +118,9 @@ class Layers:
             shape.light(0.75)
             return [shape]
         if name == "ellipsoids":
-            balls = [Shape(renderer, colour, _BALL.regular_faces) for _ in scene.ellipsoids[0]]
+            balls = [Shape(renderer, colour, np.asarray(_BALL.regular_faces, np.int64)) for _ in scene.ellipsoids[0]]
             for ball in balls:
-                ball.make_glass(0.55, 1.0)
+                ball.make_glass(0.6, 1.0, glint=3.0)
                 ball.bring_to_front()  # most lie inside their tumours
                 ball.light(0.6)
             return balls

@@ -62,7 +62,7 @@ def paint_overlay(scene: Scene) -> Canvas:
         along = (organ - through) @ axes[0]
         ends = face.pixels(through + np.outer([along.min(), along.max()], axes[0]))[:, :2] + (edge, top)
         canvas.pen.line(ends.ravel().tolist(), style.FAINT)
-        canvas.write(*(ends[1] + (0.8 * EM, 0)), name, anchor="mm", bold=True)
+        canvas.write(ends[1, 0] + 0.8 * EM, ends[1, 1], name, anchor="mm", bold=True)
 
     canvas.colour_bar(edge + EM, bottom + 0.5 * EM, 18 * EM, style.RESIDUAL)
     keys = {"deformed": style.ORGAN, "rigid only": style.FAINT}

@@ -28,7 +28,7 @@ class Shape:
         self._normals.SplittingOff()
         self._normals.ConsistencyOff()
         self.actor.SetMapper(self._mapper)
-        self.look.SetColor(pv.Color(colour).float_rgb)
+        self.look.SetColor(*pv.Color(colour).float_rgb)
         self.light(0.3)
         self.look.SetLighting(self.is_surface)
         self.resize(15)
@@ -44,12 +44,14 @@ class Shape:
         self.look.SetAmbient(ambient)
         self.look.SetDiffuse(1 - ambient)
 
-    def make_glass(self, least: float, most: float) -> None:
-        """Clear where the surface faces the eye, and denser at its outline."""
+    def make_glass(self, least: float, most: float, glint: float = 0.0) -> None:
+        """Clear where the surface faces the eye, and denser at its outline, which `glint` whitens."""
         self.look.SetOpacity(0.5)
         self.look.BackfaceCullingOn()
-        opacity = f"gl_FragData[0].a = mix({least}, {most}, pow(1.0 - abs(normalVCVSOutput.z), 2.0));"
-        self.actor.GetShaderProperty().AddFragmentShaderReplacement(_LIGHT, True, f"{_LIGHT}\n{opacity}", False)
+        rim = "pow(1.0 - abs(normalVCVSOutput.z), 2.0)"
+        colour = f"mix(gl_FragData[0].rgb, vec3(1.0), min({glint} * {rim}, 1.0))"
+        glass = f"gl_FragData[0] = vec4({colour}, mix({least}, {most}, {rim}));"
+        self.actor.GetShaderProperty().AddFragmentShaderReplacement(_LIGHT, True, f"{_LIGHT}\n{glass}", False)
 
     def bring_to_front(self) -> None:
         nearest = "gl_Position.z = -0.999 * gl_Position.w;"

@@ -79,7 +79,7 @@ class Window:
     def picture(self) -> Image.Image:
         with vtk_messages():
             self.refresh()
-            return Image.fromarray(self.plotter.screenshot())
+            return Image.fromarray(np.asarray(self.plotter.screenshot()))
 
     def reset_view(self) -> None:
         self._aimed, self.picking.aimed = None, False

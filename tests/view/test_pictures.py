@@ -1,8 +1,10 @@
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,3 +153,11 @@ def test_mistakes_are_named(case, tmp_path):
         with pytest.raises(NavlibError, match=message):
             call()
     assert not list(tmp_path.iterdir())
+
+
+def test_the_manuals_example_runs(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "viewer.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    exec(example, {"result": case.result, "next_result": case.doubted, "tumour": pv.Icosphere(9, case.tumour)})
+    assert [alarmed(Image.open(name)) for name in ("overlay.png", "result.png", "mine.png")] == [False, False, True]
