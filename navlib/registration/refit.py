@@ -70,7 +70,7 @@ def _follow_pairs(uncertainty: Uncertainty, origins: Floats, completion: Complet
     (information,), (gradient,) = pair_equations(organ, fit.hypothesis, modes, fitted, goals, np.ones((1, len(chosen))))
     step = np.linalg.solve(information + 0.1 * np.eye(len(gradient)), gradient)
     # Landmarks are observed too, so whatever they would notice of the step is taken back.
-    step -= np.linalg.solve(fit.information, np.dot(np.squeeze(fit.evidence.hints.information), step))
+    step -= uncertainty.root @ (np.dot(np.squeeze(fit.evidence.hints.information), step) @ uncertainty.root)
     return advance(organ, fit.hypothesis, fit.evidence, step[None])
 
 

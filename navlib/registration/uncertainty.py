@@ -110,7 +110,7 @@ class Uncertainty:
         hypothesis = self.fit.hypothesis
         pose, (placed,) = hypothesis.poses[0], hypothesis.place(points, modes)
         twists = poses.twist_jacobians(poses.apply_inverse(pose, placed) - self.organ.centre)
-        own = pose[:3, :3] @ np.tensordot(np.concatenate([twists.astype(np.float32), modes], axis=2), self._root, 1)
+        own = pose[:3, :3] @ np.tensordot(np.concatenate([twists.astype(np.float32), modes], axis=2), self.root, 1)
         rivals = self.ranking.hypotheses.place(points, modes)
         departures = (rivals[1:] - rivals[0]) * np.sqrt(self._rival_shares[1:, None, None])
         omitted = placed - (self.stand_in.forward(points) if self.stand_in else placed)
@@ -122,7 +122,8 @@ class Uncertainty:
         return odds / odds.sum()
 
     @cached_property
-    def _root(self) -> Floats:
+    def root(self) -> Floats:
+        """A square root of the calibrated covariance of the twist and the weights."""
         gain = LAPLACE_GAIN * np.sqrt(float(self.fit.evidence.misfit[0]) / 0.3)
         # Hints overstate nothing, so they keep their full weight.
         hinted = (1 - 1 / gain) * np.squeeze(self.fit.evidence.hints.information)
