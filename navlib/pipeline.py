@@ -76,8 +76,7 @@ def register(
     """
     if method not in METHODS:
         raise NavlibError(f"Unknown method {method!r}. Use one of: {', '.join(METHODS)}.")
-    if method in baselines.METHODS:
-        baselines.check_available(method)
+    baselines.check_available(method)
     cloud, camera = io.read_capture(capture, units=units, space=space)
     points = thin(cloud)
     check_usable(points, _name(capture, "The capture"))

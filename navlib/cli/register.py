@@ -28,7 +28,7 @@ def register(
     model: options.ModelOrOrgan,
     captures: Annotated[
         list[Path],
-        typer.Argument(metavar="CAPTURE...", help="Points on the organ's surface in any pose, or depth images."),
+        typer.Argument(metavar="CAPTURE", help="Points on the organ's surface in any pose, or depth images."),
     ],
     out: options.OutFolder,
     targets: options.Targets = None,

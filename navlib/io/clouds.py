@@ -86,7 +86,7 @@ def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats,
 def _read_one(source: Any, units: str | None, space: str | None) -> Floats:
     if isinstance(source, str | PathLike):
         path = input_file(source, "capture", CLOUD_SUFFIXES)
-        values, convention = _read_points(path, units, space)
+        values, convention = read_points(path, units, space)
         points = point_rows(values, str(path))
     else:
         points, convention = point_rows(getattr(source, "points", source), "The capture"), Convention.of(units, space)
@@ -109,7 +109,8 @@ def point_rows(values: Any, name: str) -> Floats:
     return points.reshape(-1, 3)
 
 
-def _read_points(path: Path, units: str | None, space: str | None) -> tuple[Any, Convention]:
+def read_points(path: Path, units: str | None, space: str | None) -> tuple[Any, Convention]:
+    """A file's points as it holds them, and their convention."""
     suffix, assumed = suffix_of(path), Convention.of(units, space)
     if suffix == ".npy":
         return read_npy(path), assumed

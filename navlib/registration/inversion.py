@@ -16,7 +16,12 @@ AIM_MM = 0.09  # the warp has creases, which a grid's linear interpolation round
 SURFACE_SHARE = 0.999  # the sharpest lie at thin rims, and would need a grid of gigabytes
 MARGIN_MM = 12.0
 SEED_MM = 4.0
+KNOT_MM = 6.0
+BEND_MM = 0.06  # a second difference between knots, which leaves an error of about half of it at worst
 _SOLVED = 5e-4  # in cells of the lattice: about 0.005 mm
+
+_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +63,20 @@ class Inverter:
 
     def resample(self, voxels: Any, source: Floats, out: Any, target: Floats, labels: bool) -> None:
         """Fill `out` from `voxels`, both (z, y, x, layer). The matrices take their indices to model and patient."""
-        lattice, seeds = self._warp.lattice, self._solved(self._moved_grid, COARSEST_MM)
+        from scipy import ndimage
+
+        lattice, seeds = self._warp.lattice, self._solved(self._moved_grid, SEED_MM)
         cells = poses.compose(lattice.spacing * np.eye(3), lattice.origin)
         to_cells = np.linalg.inv(self._warp.pose @ cells) @ target
         to_seeds = np.linalg.inv(poses.compose(seeds.spacing * np.eye(3), seeds.origin)) @ cells
-        shifts, whole = seeds.shifts / np.float32(lattice.spacing), out.dtype.kind != "f"
-        matrices = to_cells, to_seeds, np.linalg.inv(source) @ cells
-        split_range(_resample, len(out), out, voxels, shifts, self._forward, *matrices, labels, whole)
+        shifts = seeds.shifts / np.float32(lattice.spacing)
+        far = np.ones(shifts.shape[:3], bool)
+        far[tuple(np.rint((self._moved_tissue - seeds.origin) / seeds.spacing).astype(int).T[::-1])] = False
+        near = ndimage.distance_transform_edt(far, seeds.spacing) < MARGIN_MM
+        trace = shifts, near, self._forward, np.stack([to_cells, to_seeds, np.linalg.inv(source) @ cells])
+        step = max(int(KNOT_MM / np.linalg.norm(target[:3, 0])), 1)
+        straight = BEND_MM / np.linalg.norm(source[:3, :3], axis=0)
+        split_range(_resample, len(out), out, voxels, trace, step, straight, labels, out.dtype.kind != "f")
 
     def _solved(self, around: Floats, spacing: float) -> InverseField:
         lattice, origin = self._warp.lattice, around.min(axis=0) - MARGIN_MM
@@ -90,14 +102,14 @@ def _seeds(places: Floats, shifts: Floats, shape: Indices, step: int) -> Floats:
     return shifts.astype(np.float32)[nearest[np.ix_(*((np.arange(side) + step // 2) // step for side in shape))]]
 
 
-@njit(inline="always")
+@_inlined
 def _cell(place: float, size: int) -> tuple[Any, float]:
     place = min(max(place, 0.0), size - 1.0)
     index = min(int(place), size - 2)
     return np.uint64(index), place - index
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_inlined
 def _linear(values: Any, x: float, y: float, z: float, layer: int) -> float:
     (i, a), (j, b), (k, c) = _cell(x, values.shape[2]), _cell(y, values.shape[1]), _cell(z, values.shape[0])
     one = np.uint64(1)  # unsigned indices need no test for wrapping round
@@ -109,49 +121,58 @@ def _linear(values: Any, x: float, y: float, z: float, layer: int) -> float:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_inlined
 def _vector(field: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
     return _linear(field, x, y, z, 0), _linear(field, x, y, z, 1), _linear(field, x, y, z, 2)
 
 
-@njit(inline="always")
+@_inlined
 def _volume(a: Any, b: Any, c: Any) -> float:
     return a[0] * (b[1] * c[2] - b[2] * c[1]) - a[1] * (b[0] * c[2] - b[2] * c[0]) + a[2] * (b[0] * c[1] - b[1] * c[0])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _newton_step(forward: Floats, x: float, y: float, z: float, miss: Any) -> tuple[float, float, float]:
-    here, h = _vector(forward, x, y, z), 1e-3
-    p, q, r = _vector(forward, x + h, y, z), _vector(forward, x, y + h, z), _vector(forward, x, y, z + h)
-    a = (p[0] - here[0] + h, p[1] - here[1], p[2] - here[2])
-    b = (q[0] - here[0], q[1] - here[1] + h, q[2] - here[2])
-    c = (r[0] - here[0], r[1] - here[1], r[2] - here[2] + h)
-    scale = _volume(a, b, c) / h
-    if abs(scale) < 1e-3 * h * h:
-        return miss[0], miss[1], miss[2]
-    return _volume(miss, b, c) / scale, _volume(a, miss, c) / scale, _volume(a, b, miss) / scale
+@_inlined
+def _with_slopes(values: Floats, x: float, y: float, z: float, layer: int) -> tuple[float, Any]:
+    """`_linear` and its gradient."""
+    (i, a), (j, b), (k, c) = _cell(x, values.shape[2]), _cell(y, values.shape[1]), _cell(z, values.shape[0])
+    one = np.uint64(1)
+    value = along_x = along_y = along_z = 0.0
+    for plane, share, sign in ((k, 1 - c, -1.0), (k + one, c, 1.0)):
+        near, far = values[plane, j, i, layer], values[plane, j + one, i, layer]
+        near_rise, far_rise = values[plane, j, i + one, layer] - near, values[plane, j + one, i + one, layer] - far
+        rise = far - near + a * (far_rise - near_rise)
+        level = near + a * near_rise + b * rise
+        value, along_z = value + share * level, along_z + sign * level
+        along_x, along_y = along_x + share * (near_rise + b * (far_rise - near_rise)), along_y + share * rise
+    within = 0 < x < values.shape[2] - 1, 0 < y < values.shape[1] - 1, 0 < z < values.shape[0] - 1
+    return value, (along_x * within[0], along_y * within[1], along_z * within[2])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_inlined
 def _improved(forward: Floats, x: float, y: float, z: float, shift: Any) -> tuple[float, float, float]:
     """A point's shift by Newton's method, in the lattice's cells. A step that overshoots is halved."""
     least, length, way = 1e30, 1.0, (0.0, 0.0, 0.0)
     for _ in range(25):
         u, v, w = shift[0] - length * way[0], shift[1] - length * way[1], shift[2] - length * way[2]
-        moved = _vector(forward, x + u, y + v, z + w)
-        miss = (u + moved[0], v + moved[1], w + moved[2])
+        p, dp = _with_slopes(forward, x + u, y + v, z + w, 0)
+        q, dq = _with_slopes(forward, x + u, y + v, z + w, 1)
+        r, dr = _with_slopes(forward, x + u, y + v, z + w, 2)
+        miss = (u + p, v + q, w + r)
         size = miss[0] ** 2 + miss[1] ** 2 + miss[2] ** 2
         if size >= least:
             length /= 2
             continue
-        shift, least, length = (u, v, w), size, 1.0
+        shift, least, length, way = (u, v, w), size, 1.0, miss
         if size < _SOLVED**2:
             break
-        way = _newton_step(forward, x + u, y + v, z + w, miss)
+        a, b, c = (dp[0] + 1, dq[0], dr[0]), (dp[1], dq[1] + 1, dr[1]), (dp[2], dq[2], dr[2] + 1)
+        scale = _volume(a, b, c)
+        if abs(scale) > 1e-3:
+            way = _volume(miss, b, c) / scale, _volume(a, miss, c) / scale, _volume(a, b, miss) / scale
     return shift
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_kernel
 def _solve(first: int, last: int, shifts: Floats, forward: Floats, start: Floats, step: float) -> None:
     for k in range(first, last):
         for j in range(shifts.shape[1]):
@@ -161,49 +182,78 @@ def _solve(first: int, last: int, shifts: Floats, forward: Floats, start: Floats
                 shifts[k, j, i, 0], shifts[k, j, i, 1], shifts[k, j, i, 2] = _improved(forward, x, y, z, seed)
 
 
-@njit(inline="always")
-def _affine(m: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
+@_inlined
+def _affine(m: Floats, n: int, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
-        m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
-        m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3],
-        m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3],
+        m[n, 0, 0] * x + m[n, 0, 1] * y + m[n, 0, 2] * z + m[n, 0, 3],
+        m[n, 1, 0] * x + m[n, 1, 1] * y + m[n, 1, 2] * z + m[n, 1, 3],
+        m[n, 2, 0] * x + m[n, 2, 1] * y + m[n, 2, 2] * z + m[n, 2, 3],
     )
 
 
-@njit(inline="always")
+@_inlined
+def _nearest(place: float) -> Any:
+    return np.uint64(int(place + 0.5))
+
+
+@_inlined
 def _holds(values: Any, x: float, y: float, z: float) -> bool:
     return -0.5 < x < values.shape[2] - 0.5 and -0.5 < y < values.shape[1] - 0.5 and -0.5 < z < values.shape[0] - 0.5
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_inlined
+def _traced(
+    seeds: Floats, near: Any, forward: Floats, matrices: Floats, i: int, j: int, k: int
+) -> tuple[tuple[float, float, float], bool]:
+    """The model's voxel that an output voxel shows, and whether it is near enough to tissue to be solved for."""
+    x, y, z = _affine(matrices, 0, i, j, k)
+    a, b, c = _affine(matrices, 1, x, y, z)
+    shift = _vector(seeds, a, b, c)
+    solved = _holds(seeds, a, b, c) and near[_nearest(c), _nearest(b), _nearest(a)]
+    if solved:
+        shift = _improved(forward, x, y, z, shift)
+    return _affine(matrices, 2, x + shift[0], y + shift[1], z + shift[2]), solved
+
+
+@_inlined
+def _trace_row(row: Floats, trace: Any, j: int, k: int, step: int, straight: Floats) -> None:
+    """Trace every few voxels, and those between them only where tissue bends the row by more than `straight`."""
+    seeds, near, forward, matrices = trace
+    for i in range(0, len(row), step):
+        (row[i, 0], row[i, 1], row[i, 2]), row[i, 3] = _traced(seeds, near, forward, matrices, i, j, k)
+    for start in range(0, len(row) - 1, step):
+        bent = False
+        if row[start, 3] and row[start + step, 3]:
+            for knot in (max(start, step), min(start + step, len(row) - 1 - step)):
+                for n in range(3):
+                    bent |= abs(row[knot - step, n] - 2 * row[knot, n] + row[knot + step, n]) > straight[n]
+        if bent:
+            for i in range(start + 1, start + step):
+                row[i, 0], row[i, 1], row[i, 2] = _traced(seeds, near, forward, matrices, i, j, k)[0]
+            continue
+        first, last = np.uint64(start), np.uint64(start + step)
+        x, y, z = row[first, 0], row[first, 1], row[first, 2]
+        dx, dy, dz = (row[last, 0] - x) / step, (row[last, 1] - y) / step, (row[last, 2] - z) / step
+        for at in range(first + np.uint64(1), last):
+            x, y, z = x + dx, y + dy, z + dz
+            row[at, 0], row[at, 1], row[at, 2] = x, y, z
+
+
+@_kernel
 def _resample(
-    first: int,
-    last: int,
-    out: Any,
-    voxels: Any,
-    seeds: Floats,
-    forward: Floats,
-    to_cells: Floats,
-    to_seeds: Floats,
-    to_voxels: Floats,
-    labels: bool,
-    whole: bool,
+    first: int, last: int, out: Any, voxels: Any, trace: Any, step: int, straight: Floats, labels: bool, whole: bool
 ) -> None:
-    """Each voxel near the organ is solved for itself. Farther out, the warp is that at the edge of its lattice."""
+    row = np.empty(((out.shape[2] // step + 2) * step + 1, 4))
     for k in range(first, last):
         for j in range(out.shape[1]):
-            for i in range(out.shape[2]):
-                x, y, z = _affine(to_cells, i, j, k)
-                a, b, c = _affine(to_seeds, x, y, z)
-                shift = _vector(seeds, a, b, c)
-                if _holds(seeds, a, b, c):
-                    shift = _improved(forward, x, y, z, shift)
-                x, y, z = _affine(to_voxels, x + shift[0], y + shift[1], z + shift[2])
-                if not _holds(voxels, x, y, z):
-                    continue
-                for layer in range(out.shape[3]):
+            _trace_row(row, trace, j, k, step, straight)
+            for layer in range(out.shape[3]):
+                for i in range(out.shape[2]):
+                    x, y, z = row[i, 0], row[i, 1], row[i, 2]
+                    if not _holds(voxels, x, y, z):
+                        continue
                     if labels:
-                        out[k, j, i, layer] = voxels[int(z + 0.5), int(y + 0.5), int(x + 0.5), layer]
+                        out[k, j, i, layer] = voxels[_nearest(z), _nearest(y), _nearest(x), layer]
                     else:
                         value = _linear(voxels, x, y, z, layer)
                         out[k, j, i, layer] = np.floor(value + 0.5) if whole else value

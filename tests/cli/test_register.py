@@ -214,3 +214,12 @@ def test_depth_files_with_masks_and_poses_in_metres_and_ras(run, refused, case, 
     done = run(*start, "--camera-poses", "pose0.txt", "pose1.txt", "--capture-units=m", "--capture-space=RAS")
     assert done.status == 0
     np.testing.assert_allclose(positions("points.csv"), case.truth(case.centres), atol=3)
+
+
+def test_a_folder_that_the_first_release_wrote_is_replaced_whole(run, case):
+    Path("out").mkdir()
+    index = {"format": "navlib-registration", "version": 1, "trusted": True, "files": ["organ.vtp", "old.csv"]}
+    for name in ("registration.json", *index["files"]):
+        Path("out", name).write_text(json.dumps(index))
+    assert run("register", case.organ, case.capture, "--out", "out").status == 0
+    assert listing() == sorted([*OWN, "registration.json"])

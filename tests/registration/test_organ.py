@@ -85,7 +85,7 @@ def test_the_format_keeps_its_sizes(saved):
 
 
 def test_a_loaded_organ_registers_identically(saved, case, result):
-    again = navlib.register(navlib.Organ.load(saved), case.cloud)
+    again = navlib.register(navlib.Organ.load(saved), case.cloud, completer="none")
     np.testing.assert_array_equal(again.warp(case.targets), result.warp(case.targets))
 
 
