@@ -30,15 +30,18 @@ def complete(
 ) -> None:
     """Complete a partial cloud, in its own frame."""
     from navlib import io
-    from navlib.cli.outputs import MARK
+    from navlib.io.clouds import read_points
+    from navlib.registration.saving import MARK
 
-    out, convention = out.expanduser(), io.Convention.of(units, space)
+    out = out.expanduser()
     marked = out.with_name(MARK + out.name)
     if out.suffix.lower() not in SUFFIXES:
         raise NavlibError(f"{out}: navlib writes no cloud of this format. Use one of: {' '.join(SUFFIXES)}")
     if {out.resolve(), marked.resolve()} & {cloud.expanduser().resolve(), weights.expanduser().resolve()}:
         raise NavlibError(f"{out}: the output would replace an input. Give another name.")
-    points, fit = _completed(weights.expanduser(), io.read_cloud(cloud, units=units, space=space))
+    seen = io.read_cloud(cloud, units=units, space=space)
+    convention = read_points(cloud.expanduser(), units, space)[1]  # which the file may state for itself
+    points, fit = _completed(weights.expanduser(), seen)
     if fit is not None and not fit.trusted:
         _write(marked, points, convention)
         typer.secho(f"UNTRUSTED: {fit.reason}", err=True, fg="red", bold=True)
@@ -57,9 +60,9 @@ def _completed(weights: Path, cloud: Floats) -> tuple[Floats, Registration | Non
         fit = navlib.register(organ, cloud)
         return completion.ElasticCompleter(organ).from_fit(fit), fit
     model = completion.load(weights)
+    model.check(cloud)
     if model.template is None:
         return model.complete(cloud), None
-    model.check(cloud)
     fit = model.template.register(cloud)
     return model.complete(cloud, pose=fit.rigid), fit
 

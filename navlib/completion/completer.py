@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
 from navlib.completion import first_version
-from navlib.completion.accuracy import Accuracy, gaps
+from navlib.completion.accuracy import Accuracy
 from navlib.completion.frames import Placement, paper_placement, place, resample, spread
 from navlib.completion.networks import Network
 from navlib.completion.patient import Patient
-from navlib.completion.template import Template, centred
+from navlib.completion.template import Template, centred, on_organ
 from navlib.completion.weights import WEIGHTS, Blueprint, read_tensors, under
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
@@ -26,7 +26,6 @@ from navlib.registration.completing import Completion
 if TYPE_CHECKING:
     from navlib.registration.result import Registration
 
-CLUTTER_MM = 12.0  # from the fitted organ: four times the most noise that training adds by default
 LEAST_POINTS = 16
 SIZE_TOLERANCE = 2.0  # a cloud may be this many times smaller or larger than any seen in training
 
@@ -73,11 +72,13 @@ class Completer:
                     f"{self.name}: this model was trained on another organ, or on this one in other units or axes. "
                     "Give this patient's model, or make one with `navlib simulate` and `navlib train`."
                 )
-            on_organ = gaps(cloud, result.warp(result.organ.samples.points)) < CLUTTER_MM
-            cloud = cloud[on_organ] if on_organ.sum() >= LEAST_POINTS else cloud
+            cloud = cloud[on_organ(result, cloud)]
         points = self.check(cloud)
         completed = self._run(points, self._placement(points, result.rigid))
-        return Completion(completed, self.accuracy.expected(completed, points))
+        errors = self.accuracy.expected(completed, points)
+        if self.patient and not result.trusted:  # They were learned in trusted poses.
+            errors = np.hypot(errors, result.diagnostics.expected_error)
+        return Completion(completed, errors)
 
     def _placement(self, points: Floats, rigid: ArrayLike | None) -> Placement:
         pose = centred(rigid, self.patient.centre) if self.patient and rigid is not None else None

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from navlib.arrays import Floats, Indices
+from navlib.arrays import Floats, Indices, Mask
 from navlib.completion.augmentation import partial_cloud
 from navlib.completion.frames import paper_placement, place, resample, spread
 from navlib.completion.settings import Augmentation
@@ -20,7 +20,13 @@ class Searched:
     """Captures, and where the pose search put the organ for each. Capture i is of shape i modulo the shapes."""
 
     clouds: list[Floats]
-    poses: Floats  # from the network's frame, in mm, to each capture's
+    poses: list[Floats]  # from the network's frame, in mm, to each capture's
+    trusted: list[bool]
+    on_organ: list[Mask]
+
+    def without_clutter(self) -> "Searched":
+        clouds = [cloud[kept] for cloud, kept in zip(self.clouds, self.on_organ, strict=True)]
+        return replace(self, clouds=clouds, on_organ=[kept[kept] for kept in self.on_organ])
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +44,7 @@ class Examples:
     def __getitem__(self, index: int) -> tuple[Floats, Floats, float]:
         """The partial and the complete cloud in the network's frame, and the mm to its unit."""
         rng = np.random.default_rng([*self.seed, index])
-        count = len(self.searched.clouds if self.searched else self.readers)
-        number = int(_shuffled(count, (*self.seed, index // count))[index % count])
+        number = self._number(index)
         shape = self.readers[number % len(self.readers)]()
         complete = np.concatenate([shape.sample(self.outputs, rng) for _ in range(self.true_samples)])
         if self.searched:
@@ -51,6 +56,14 @@ class Examples:
         points = resample(cloud, self.inputs)
         placement = paper_placement(complete) if self.frame == "paper" else place(self.frame, points, self.scale, pose)
         return placement.into(points), placement.into(complete), placement.scale
+
+    def _number(self, index: int) -> int:
+        count = len(self.searched.clouds if self.searched else self.readers)
+        return int(_shuffled(count, (*self.seed, index // count))[index % count])
+
+    def trusted(self, index: int) -> bool:
+        """False if the pose search did not trust this example's pose."""
+        return not self.searched or bool(self.searched.trusted[self._number(index)])
 
     def batch(self, first: int, count: int) -> tuple[Floats, ...]:
         examples = [self[index] for index in range(first, first + count)]

@@ -1,6 +1,10 @@
 """The optional packages that the networks need."""
 
+import ctypes
+import os
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from navlib.errors import NavlibError
 
@@ -12,3 +16,12 @@ def require_extra() -> None:
         raise NavlibError(
             f'The completion networks need {", ".join(missing)}. In the navlib folder, run: pip install ".[completion]"'
         )
+    _shield_triton()
+
+
+def _shield_triton() -> None:
+    """torch-geometric imports Triton, which crashes on the LLVM that Mesa loads for a picture. Bind it to its own."""
+    if sys.platform == "linux" and "vtkmodules" in sys.modules and "triton" not in sys.modules:
+        spec = find_spec("triton")
+        if spec and spec.origin and (library := Path(spec.origin).parent / "_C" / "libtriton.so").exists():
+            ctypes.CDLL(str(library), os.RTLD_NOW | os.RTLD_DEEPBIND)

@@ -1,24 +1,24 @@
 """Run the real pose search on training captures, so that a network learns from its real errors."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from navlib import poses
-from navlib.arrays import Floats
 from navlib.completion.augmentation import partial_cloud
 from navlib.completion.examples import Examples, Searched
 from navlib.completion.shapes import Shapes, fingerprint
-from navlib.completion.template import Template, centred
+from navlib.completion.template import Template, centred, on_organ
 from navlib.errors import NavlibError
 from navlib.io.files import atomic_path, reading
 from navlib.ops.threads import thread_map
 from navlib.registration.organ import Organ
 from navlib.simulation.sampling import random_pose
 
-VERSION = 2
+VERSION = 4
 CHUNK = 20  # searches in each file, and the most that a kill loses
 LEAST_POINTS = 2048
 
@@ -40,26 +40,31 @@ def search_examples(examples: Examples, template: Template, count: int, data: in
     points = max(examples.inputs, LEAST_POINTS)
     name = fingerprint(repr((VERSION, data, examples.augmentation, examples.seed, points)))
 
-    def search(number: int) -> tuple[Floats, Floats]:
+    def search(number: int) -> dict[str, Any]:
         rng, shape = np.random.default_rng([*examples.seed, number, 2]), number % len(examples.readers)
         cloud = partial_cloud(examples.readers[shape](), shape, points, examples.augmentation, rng)
         unknown = random_pose(rng, "so3", shift=100.0)
-        found = template.register(poses.apply(unknown, cloud)).rigid
-        pose = centred(np.linalg.inv(unknown) @ found, template.organ.centre)
-        return np.resize(cloud, (points, 3)).astype(np.float32), pose
+        capture = poses.apply(unknown, cloud)
+        found = template.register(capture)
+        return {
+            "clouds": np.resize(cloud, (points, 3)).astype(np.float32),
+            "poses": centred(np.linalg.inv(unknown) @ found.rigid, template.organ.centre),
+            "trusted": found.trusted,
+            "on_organ": np.resize(on_organ(found, capture), points),
+        }
 
-    clouds: list[Floats] = []
-    placed: list[Floats] = []
+    columns: dict[str, Any] = {field.name: [] for field in fields(Searched)}
     with tqdm(desc="Searching poses", total=count, leave=False) as bar:
         for first in range(0, count, CHUNK):
             numbers = range(first, min(first + CHUNK, count))
             path = folder / f"{name:08x}-{first}-{numbers.stop}.npz"
             if not path.exists():
-                new_clouds, new_poses = zip(*thread_map(search, numbers), strict=True)
+                rows = thread_map(search, numbers)
+                new: dict[str, Any] = {key: [row[key] for row in rows] for key in columns}
                 with atomic_path(path) as temporary:
-                    np.savez(temporary, clouds=new_clouds, poses=new_poses)
+                    np.savez(temporary, **new)
             with reading(path), np.load(path) as stored:
-                clouds += list(stored["clouds"])
-                placed += list(stored["poses"])
+                for key, column in columns.items():
+                    column.extend(stored[key])
             bar.update(len(numbers))
-    return replace(examples, searched=Searched(clouds, np.array(placed)))
+    return replace(examples, searched=Searched(**columns))

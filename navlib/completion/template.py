@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import poses
-from navlib.arrays import Floats, Indices
+from navlib.arrays import Floats, Indices, Mask
+from navlib.completion.accuracy import gaps
 from navlib.errors import NavlibError
-from navlib.registration.capture import Capture, check_usable, thin
+from navlib.registration.capture import MIN_POINTS, Capture, check_usable, thin
 from navlib.registration.inputs import checked_pose
 from navlib.registration.locating import locate
 from navlib.registration.organ import Organ
@@ -16,6 +17,8 @@ from navlib.registration.result import Registration
 from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.sampling import sample_surface
 from navlib.simulation.solid import Solid, area_vectors, voxel_grid
+
+CLUTTER_MM = 12.0  # from the fitted organ: four times the most noise that training adds by default
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,12 @@ class Template:
         if not result.trusted:
             raise NavlibError(f"The organ's pose is not trusted. {result.reason} To go on regardless, {way_round}.")
         return result
+
+
+def on_organ(result: Registration, cloud: Floats) -> Mask:
+    """Which points are no clutter. All count if the fit leaves too few."""
+    near = gaps(cloud, result.warp(result.organ.samples.points)) < CLUTTER_MM
+    return near if near.sum() >= MIN_POINTS else np.ones_like(near)
 
 
 def centred(rigid: ArrayLike, centre: Floats) -> Floats:

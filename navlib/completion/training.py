@@ -94,8 +94,11 @@ def train(
 
 
 def _accuracy(network: Network, validation: Examples) -> Accuracy:
-    dense = replace(validation, outputs=TRUE_POINTS)
-    cases = (dense[index] for index in range(VALIDATION_EXAMPLES))
+    """One wrong pose would swamp all the other cases, so only trusted ones count, if there are any."""
+    indices = range(VALIDATION_EXAMPLES)
+    as_in_use = validation.searched.without_clutter() if validation.searched else None
+    dense = replace(validation, outputs=TRUE_POINTS, searched=as_in_use)
+    cases = (dense[index] for index in list(filter(validation.trusted, indices)) or indices)
     return Accuracy.measured((mm * seen, mm * network.infer(seen), mm * truth) for seen, truth, mm in cases)
 
 

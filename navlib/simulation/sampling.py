@@ -1,8 +1,8 @@
 """Random directions, poses, smooth fields, and points on and in shapes."""
 
 import numpy as np
-from numba import njit
 
+from navlib import compiling
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.simulation.solid import Solid, area_vectors
@@ -67,7 +67,7 @@ def checked_mesh(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     return vertices, faces
 
 
-@njit(cache=True, nogil=True)
+@compiling.kernel()
 def _running_area(vertices: Floats, faces: Indices) -> Floats:
     """Twice the area up to and including each triangle. Training asks for this of every example."""
     running, total = np.empty(len(faces)), 0.0

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import pyvista as pv
 import torch
 from safetensors.torch import save_file
 
@@ -14,7 +15,8 @@ from navlib.completion import weights
 from navlib.completion.accuracy import Accuracy
 from navlib.completion.augmentation import depth_view
 from navlib.completion.examples import Examples
-from navlib.io import read_cloud
+from navlib.io import Convention, read_cloud
+from navlib.io.meshes import write_mesh
 from navlib.simulation.sampling import random_pose
 
 
@@ -127,6 +129,18 @@ def test_the_command_answers_in_the_callers_units_and_axes(run, model, vessel_we
     np.save("in.npy", cloud * [-1e-3, -1e-3, 1e-3])
     assert run("complete", vessel_weights, "in.npy", name, "--units", "m", "--space", "RAS").status == 0
     assert evaluation.chamfer_l1(read_cloud(name, units="m", space="RAS"), model.complete(cloud)) < 1e-3
+
+
+def test_the_command_answers_in_the_axes_that_its_input_states(run, model, vessel_weights, cloud):
+    write_mesh(Path("in.vtp"), pv.PolyData(cloud + 50), Convention("mm", "RAS"))
+    assert run("complete", vessel_weights, "in.vtp", "out.npy").status == 0
+    assert evaluation.chamfer_l1(np.load("out.npy") * [-1, -1, 1], model.complete(cloud + 50)) < 1e-3
+
+
+def test_a_model_loads_after_a_picture_was_drawn(vessel_weights):
+    draw = "import pyvista as pv; p = pv.Plotter(off_screen=True); p.add_mesh(pv.Sphere()); p.screenshot()"
+    script = f"{draw}; import sys; from navlib import completion; completion.load(sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", script, vessel_weights]).returncode == 0
 
 
 def test_the_command_keeps_its_input(run, vessel_weights, cloud):

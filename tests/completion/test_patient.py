@@ -91,6 +91,12 @@ def test_a_completion_knows_its_error_and_builds_no_organ(liver_weights, simulat
     assert liver_weights.stat().st_size < 5e6
 
 
+def test_an_untrusted_pose_widens_the_errors(model, posed):
+    cloud, result, _ = posed
+    sure, unsure = (model.completion(replace(result, reason=reason), cloud).errors for reason in ("", "In doubt."))
+    assert (unsure > sure).all()
+
+
 def test_clutter_off_the_organ_does_not_reach_the_network(model, posed):
     cloud, result, _ = posed
     clean = model.completion(result, cloud).points
