@@ -1,11 +1,12 @@
 """Register a pre-operative liver model to a partial surface seen in surgery."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from navlib.errors import NavlibError
+from navlib.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from navlib import completion, evaluation, io, ops, view  # noqa: F401
     from navlib.pipeline import prepare, register
     from navlib.registration.organ import Organ
     from navlib.registration.result import Registration
@@ -16,16 +17,11 @@ __all__ = ["NavlibError", "Organ", "Registration", "Tracker", "TrackingServer", 
 
 # Loaded on first use, so that `import navlib` is instant and `navlib.ops` works without VTK.
 _HOMES = {
-    "Organ": "navlib.registration.organ",
-    "Registration": "navlib.registration.result",
-    "Tracker": "navlib.registration.tracking",
-    "TrackingServer": "navlib.streaming.server",
-    "prepare": "navlib.pipeline",
-    "register": "navlib.pipeline",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'navlib' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    "Organ": "registration.organ",
+    "Registration": "registration.result",
+    "Tracker": "registration.tracking",
+    "TrackingServer": "streaming.server",
+    "prepare": "pipeline",
+    "register": "pipeline",
+} | {package: package for package in ("completion", "evaluation", "io", "ops", "view")}
+__getattr__, __dir__ = on_first_use(__name__, _HOMES)

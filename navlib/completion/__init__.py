@@ -1,9 +1,9 @@
 """Complete a partial surface, with a trained network or with the elastic fit."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from navlib.completion.extra import require_extra
+from navlib.lazy import on_first_use
 
 if TYPE_CHECKING:
     from navlib.completion.anchored.completer import AnchoredCompleter
@@ -44,11 +44,10 @@ _HOMES = {
     "load": "completer",
     "train": "training",
 }
+_load, __dir__ = on_first_use(__name__, _HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'navlib.completion' has no attribute {name!r}")
-    if _HOMES[name] in ("networks", "completer", "training"):
+    if _HOMES.get(name) in ("networks", "completer", "training"):
         require_extra()
-    return getattr(import_module(f"navlib.completion.{_HOMES[name]}"), name)
+    return _load(name)

@@ -7,15 +7,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from navlib.errors import NavlibError
+from navlib.extras import install_advice
 
 PACKAGES = ("torch", "torch_geometric", "lightning", "safetensors")
 
 
 def require_extra() -> None:
     if missing := [name for name in PACKAGES if find_spec(name) is None]:
-        raise NavlibError(
-            f'The completion networks need {", ".join(missing)}. In the navlib folder, run: pip install ".[completion]"'
-        )
+        raise NavlibError(f"The completion networks need {', '.join(missing)}. {install_advice('completion')}")
     _shield_triton()
 
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from navlib import compiling
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.registration.inputs import checked_points, is_mesh
@@ -88,7 +88,7 @@ def _elements(structure: Any) -> tuple[Floats, Indices]:
     return points, np.arange(len(points)).repeat(3).reshape(-1, 3)
 
 
-@njit(cache=True, nogil=True)
+@compiling.kernel()
 def _winding_number(offsets: Floats, reaches: Floats, faces: Indices) -> float:
     """At the origin, by van Oosterom and Strackee's solid angles. libigl would first build a tree, for one query."""
     total = 0.0

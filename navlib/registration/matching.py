@@ -1,12 +1,12 @@
 """Match captured points to the deformed surface, never the reverse, and pool what they say by region."""
 
 import numpy as np
-from numba import njit
 
+from navlib import compiling
 from navlib.arrays import Floats, Indices
 
 INDEX_MASK = np.int32(2047)  # a region's index rides in the low bits of its squared distance
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+kernel = compiling.kernel(fastmath=True, error_model="numpy")
 
 
 @kernel

@@ -13,7 +13,8 @@ from navlib.io import Convention, Target
 from navlib.io.structures import Structure
 
 if TYPE_CHECKING:
-    from navlib import Organ, Registration
+    from navlib.registration.organ import Organ
+    from navlib.registration.result import Registration
 
 MAX_SITES = 1000  # a file with more is reported as a whole
 SAMPLES = 200

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
-from navlib import poses
+from navlib import compiling, poses
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
 from navlib.simulation.sampling import unit
@@ -84,7 +83,7 @@ class Camera:
         return inside & (image[:, 2] * (1 - 3 / self.focal_length) <= shown)
 
 
-@njit(cache=True, nogil=True, boundscheck=True, error_model="numpy")
+@compiling.kernel(boundscheck=True, error_model="numpy")
 def _rasterise(nearness: Floats, image: Floats, faces: Indices) -> None:
     """Keep the largest 1 / depth at each pixel. Unlike depth, it is linear across a triangle's image."""
     height, width = len(nearness), len(nearness[0])

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
+from navlib import compiling
 from navlib.arrays import Floats, Indices
 from navlib.simulation.lattice import Lattice
 
@@ -102,7 +102,7 @@ class Factors:
         return displacements
 
 
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_kernel = compiling.kernel(fastmath=True, error_model="numpy")
 
 
 @_kernel

@@ -12,10 +12,10 @@ which tissue never does, a cushion pushes back: a fissure has closed there, or o
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from navlib import compiling
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.simulation.lattice import CORNERS, Lattice
@@ -143,7 +143,7 @@ def _shape_slopes() -> Floats:
     return np.ascontiguousarray((signs * factors.prod(axis=2, keepdims=True) / factors).transpose(2, 0, 1))
 
 
-_kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")
+_kernel = compiling.kernel(fastmath={"contract", "reassoc", "nsz", "arcp"}, error_model="numpy")
 
 
 @_kernel

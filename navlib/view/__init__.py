@@ -1,7 +1,8 @@
 """See a registration: in a window, as a picture, or inside your own plotter."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from navlib.lazy import on_first_use
 
 if TYPE_CHECKING:
     from navlib.view.embedding import Drawing
@@ -21,9 +22,4 @@ _HOMES = {
     "has_display": "screen",
     "save_picture": "overlay",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'navlib.view' has no attribute {name!r}")
-    return getattr(import_module(f"navlib.view.{_HOMES[name]}"), name)
+__getattr__, __dir__ = on_first_use(__name__, _HOMES)

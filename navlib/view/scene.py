@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import poses
-from navlib.arrays import Floats
+from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
-from navlib.evaluation.metrics import surface_distances
 from navlib.io.clouds import read_cloud
 from navlib.registration.capture import thin
 from navlib.registration.result import Registration
@@ -68,7 +67,7 @@ class Scene:
         if stage not in self._residuals:
             surface = self.anatomy.surface
             self._residuals = {kept: found for kept, found in self._residuals.items() if kept in (RIGID, DEFORMED)}
-            self._residuals[stage] = surface_distances(self.capture, self.place(surface, stage), surface.cells)
+            self._residuals[stage] = _gaps(self.capture, self.place(surface, stage), surface.cells)
         return self._residuals[stage]
 
     def caption(self, stage: float) -> str:
@@ -111,7 +110,7 @@ class Scene:
         completion, surface = self.result.completion, self.anatomy.surface
         if self.truth is None:
             return completion.errors
-        return surface_distances(completion.points, self.truth(surface.vertices), surface.cells)
+        return _gaps(completion.points, self.truth(surface.vertices), surface.cells)
 
     @cached_property
     def axes(self) -> Floats:
@@ -140,3 +139,9 @@ def checked_result(result: object) -> Registration:
             f"The result is a {type(result).__name__}. Give what navlib.register or navlib.Registration.load returns."
         )
     return result
+
+
+def _gaps(points: Floats, vertices: Floats, faces: Indices) -> Floats:
+    import igl
+
+    return np.sqrt(igl.point_mesh_squared_distance(points.astype(float), vertices, faces.astype(np.int64))[0])

@@ -159,4 +159,4 @@ def test_help_needs_no_torch_and_a_missing_extra_says_how_to_install_it():
     assert without_torch("train", "--help").returncode == 0
     done = without_torch("train", "data", "--network", "pcn", "--out", "a.safetensors")
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert 'pip install ".[completion]"' in done.stderr
+    assert "[completion] extra, run: " in done.stderr

@@ -55,8 +55,8 @@ def test_a_users_capture_of_something_else_is_untrusted(liver, run, tmp_path):
     ("words", "status", "message"),
     [
         ("--model liver.stl --capture absent.ply", 1, "absent.ply: no such file"),
-        ("--completer msenet", 1, 'pip install ".[completion]"'),
-        ("vessel", 1, 'pip install ".[completion]"'),
+        ("--completer msenet", 1, "[completion] extra, run: "),
+        ("vessel", 1, "[completion] extra, run: "),
         ("--capture a.ply", 2, "need --model"),
         ("vessel --completer elastic", 2, "for the liver demo"),
         ("--seed -1", 2, "--seed"),

@@ -123,7 +123,8 @@ def test_completed_points_fill_only_the_unseen_and_count_by_their_errors():
 
 
 @pytest.mark.parametrize(
-    ("package", "method", "mend"), [("open3d", "icp", r"\.\[open3d\]"), ("probreg", "cpd", r"\.\[baselines\]")]
+    ("package", "method", "mend"),
+    [("open3d", "icp", 'pip install "open3d'), ("probreg", "cpd", 'pip install .*"probreg')],
 )
 def test_a_missing_package_gives_its_install_command(monkeypatch, package, method, mend):
     baselines.check_available("icp")

@@ -4,6 +4,7 @@ from importlib import import_module
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.extras import install_advice
 from navlib.registration.baselines.filling import target_points
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
@@ -25,7 +26,7 @@ def check_available(method: str) -> None:
         try:
             import_module(package)
         except (ImportError, OSError) as error:
-            mend = f'In the navlib folder, run: pip install ".[{extra}]"'
+            mend = install_advice(extra)
             if "libusb" in str(error):
                 mend = "On Debian or Ubuntu, run: sudo apt-get install libusb-1.0-0"
             raise NavlibError(
