@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Patient:
     def of(cls, organ: Organ) -> "Patient":
         return cls(organ.solid.vertices, organ.solid.faces, organ.centre, organ)
 
-    def arrays(self) -> dict[str, Floats | Indices]:
+    def arrays(self) -> dict[str, Any]:
         """The arguments that make it again."""
         faces = self.faces.astype(np.uint16 if len(self.vertices) <= 2**16 else np.int32)
         return {"vertices": self.vertices.astype(np.float32), "faces": faces, "centre": self.centre}

@@ -52,10 +52,9 @@ class EdgeConv(torch_geometric.nn.EdgeConv):
         """The norm's mean and variance, from those of each cloud and channel."""
         norm = self.nn
         if isinstance(norm, nn.GroupNorm):
-            grouped = _merged(*(part.unflatten(2, (norm.num_groups, -1)) for part in (mean, variance)), axis=3)
-            mean, variance = (
-                part.flatten(2).repeat_interleave(mean.shape[2] // norm.num_groups, 2) for part in grouped
-            )
+            groups, channels = norm.num_groups, norm.num_channels // norm.num_groups
+            grouped = _merged(mean.unflatten(2, (groups, -1)), variance.unflatten(2, (groups, -1)), axis=3)
+            mean, variance = (part.flatten(2).repeat_interleave(channels, 2) for part in grouped)
             return mean, variance
         if not self.training:
             return norm.running_mean, norm.running_var

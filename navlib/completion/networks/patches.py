@@ -110,7 +110,7 @@ class StyleDecoder(nn.Module):
         """Start with weak guides, so that the patches begin as smooth sheets."""
         self.folds[0].get_parameter("weight")[..., 2:] *= 0.1
         if self.places is not None:
-            self.places.weight *= 0.1
+            self.places.weight.mul_(0.1)
 
     def forward(self, code: Tensor, *guide: Tensor) -> Tensor:
         shifts, scales = self.style(code).permute(2, 0, 1)[None].chunk(2, 1)
