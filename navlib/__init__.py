@@ -7,13 +7,13 @@ from navlib.lazy import on_first_use
 
 if TYPE_CHECKING:
     from navlib import completion, evaluation, io, ops, view  # noqa: F401
-    from navlib.pipeline import prepare, register
+    from navlib.pipeline import prepare, register, warm_up
     from navlib.registration.organ import Organ
     from navlib.registration.result import Registration
     from navlib.registration.tracking import Tracker
     from navlib.streaming.server import TrackingServer
 
-__all__ = ["NavlibError", "Organ", "Registration", "Tracker", "TrackingServer", "prepare", "register"]
+__all__ = ["NavlibError", "Organ", "Registration", "Tracker", "TrackingServer", "prepare", "register", "warm_up"]
 
 # Loaded on first use, so that `import navlib` is instant and `navlib.ops` works without VTK.
 _HOMES = {
@@ -23,5 +23,6 @@ _HOMES = {
     "TrackingServer": "streaming.server",
     "prepare": "pipeline",
     "register": "pipeline",
+    "warm_up": "pipeline",
 } | {package: package for package in ("completion", "evaluation", "io", "ops", "view")}
 __getattr__, __dir__ = on_first_use(__name__, _HOMES)

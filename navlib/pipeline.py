@@ -23,6 +23,7 @@ from navlib.registration.methods import METHODS, conclude
 from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
 from navlib.registration.sites import check_convention
+from navlib.registration.warming import compile_kernels
 from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.solid import solidify
 
@@ -49,9 +50,14 @@ def prepare(
         organ = replace(Organ.from_solid(solidify(*surface, _name(model, "The model"))), stored_structures=parts)
     for target in assumed:
         check_convention(target, organ, None, None)
-    # A rehearsal compiles and loads every kernel, so that nobody waits for one in theatre.
-    locate(organ, Capture(thin(organ.samples.points[:500].astype(float))))
+    compile_kernels(organ)
     return organ
+
+
+def warm_up(organ: Organ, completer: Completer | FilePath | None = "auto") -> None:
+    """Compile now what would otherwise compile during surgery: for an organ prepared elsewhere, or for a network."""
+    compile_kernels(checked_organ(organ))
+    register(organ, organ.samples.points[:2000], completer=completer)
 
 
 def register(

@@ -16,6 +16,7 @@ from navlib.cli.status import BAD_INPUT
 from navlib.cli.track import track
 from navlib.cli.train import train
 from navlib.cli.view import view
+from navlib.cli.warm_up import warm_up
 from navlib.errors import NavlibError
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (prepare, register, export, track, view, simulate, train, complete, demo):
+for command in (prepare, warm_up, register, export, track, view, simulate, train, complete, demo):
     app.command()(command)
 app.add_typer(evaluate, name="evaluate")
 

@@ -56,7 +56,7 @@ class Obstacle:
     def _encloses(self, offsets: Floats, reaches: Floats) -> bool:
         if any(axis.min() > 0 or axis.max() < 0 for axis in offsets.T):
             return False
-        return _winding_number(offsets, reaches, self._shell) > 0.5
+        return winding_number(np.ascontiguousarray(offsets), reaches, self._shell) > 0.5
 
     @cached_property
     def _shell(self) -> Indices:
@@ -89,7 +89,7 @@ def _elements(structure: Any) -> tuple[Floats, Indices]:
 
 
 @compiling.kernel()
-def _winding_number(offsets: Floats, reaches: Floats, faces: Indices) -> float:
+def winding_number(offsets: Floats, reaches: Floats, faces: Indices) -> float:
     """At the origin, by van Oosterom and Strackee's solid angles. libigl would first build a tree, for one query."""
     total = 0.0
     for face in range(len(faces)):

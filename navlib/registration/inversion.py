@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from navlib import poses
+from navlib import compiling, poses
 from navlib.arrays import Floats, Indices
 from navlib.ops.threads import split_range
 from navlib.registration.warp import Warp
@@ -19,8 +19,10 @@ SEED_MM = 4.0
 KNOT_MM = 6.0
 BEND_MM = 0.06  # a second difference between knots, which leaves an error of about half of it at worst
 _SOLVED = 5e-4  # in cells of the lattice: about 0.005 mm
+_ROWS = 32  # traced at a time, which stay in the processor's cache
+_VOXEL_TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
 
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_kernel = compiling.kernel(fastmath=True, error_model="numpy")
 _inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
 
@@ -76,7 +78,7 @@ class Inverter:
         trace = shifts, near, self._forward, np.stack([to_cells, to_seeds, np.linalg.inv(source) @ cells])
         step = max(int(KNOT_MM / np.linalg.norm(target[:3, 0])), 1)
         straight = BEND_MM / np.linalg.norm(source[:3, :3], axis=0)
-        split_range(_resample, len(out), out, voxels, trace, step, straight, labels, out.dtype.kind != "f")
+        split_range(_resample, len(out), out, voxels, trace, step, straight, labels)
 
     def _solved(self, around: Floats, spacing: float) -> InverseField:
         lattice, origin = self._warp.lattice, around.min(axis=0) - MARGIN_MM
@@ -240,20 +242,43 @@ def _trace_row(row: Floats, trace: Any, j: int, k: int, step: int, straight: Flo
 
 
 @_kernel
+def _trace_rows(rows: Floats, trace: Any, top: int, k: int, step: int, straight: Floats) -> None:
+    for j in range(len(rows)):
+        _trace_row(rows[j], trace, top + j, k, step, straight)
+
+
+@_kernel
+def _fill_rows(out: Any, voxels: Any, rows: Floats, labels: bool, whole: bool) -> None:
+    """Apart from the tracing, which is slow to compile, since there is one of these for each type of voxel."""
+    for j in range(len(out)):
+        for layer in range(out.shape[2]):
+            for i in range(out.shape[1]):
+                x, y, z = rows[j, i, 0], rows[j, i, 1], rows[j, i, 2]
+                if not _holds(voxels, x, y, z):
+                    continue
+                if labels:
+                    out[j, i, layer] = voxels[_nearest(z), _nearest(y), _nearest(x), layer]
+                else:
+                    value = _linear(voxels, x, y, z, layer)
+                    out[j, i, layer] = np.floor(value + 0.5) if whole else value
+
+
 def _resample(
-    first: int, last: int, out: Any, voxels: Any, trace: Any, step: int, straight: Floats, labels: bool, whole: bool
+    first: int, last: int, out: Any, voxels: Any, trace: Any, step: int, straight: Floats, labels: bool
 ) -> None:
-    row = np.empty(((out.shape[2] // step + 2) * step + 1, 4))
+    voxels = voxels.view()
+    voxels.flags.writeable = False  # as SimpleITK's are
+    rows = np.empty((_ROWS, (out.shape[2] // step + 2) * step + 1, 4))
     for k in range(first, last):
-        for j in range(out.shape[1]):
-            _trace_row(row, trace, j, k, step, straight)
-            for layer in range(out.shape[3]):
-                for i in range(out.shape[2]):
-                    x, y, z = row[i, 0], row[i, 1], row[i, 2]
-                    if not _holds(voxels, x, y, z):
-                        continue
-                    if labels:
-                        out[k, j, i, layer] = voxels[_nearest(z), _nearest(y), _nearest(x), layer]
-                    else:
-                        value = _linear(voxels, x, y, z, layer)
-                        out[k, j, i, layer] = np.floor(value + 0.5) if whole else value
+        for top in range(0, out.shape[1], _ROWS):
+            block = out[k, top : top + _ROWS]
+            _trace_rows(rows[: len(block)], trace, top, k, step, straight)
+            _fill_rows(block, voxels, rows, labels, out.dtype.kind != "f")
+
+
+def compile_kernels() -> None:
+    field = np.zeros((2, 2, 2, 3), np.float32)
+    _solve(0, 1, field.copy(), field, np.zeros(3), 1.0)
+    trace = field, np.zeros((2, 2, 2), bool), field, np.stack(3 * [np.eye(4)])
+    for kind in _VOXEL_TYPES:
+        _resample(0, 1, np.zeros((1, 1, 1, 1), kind), np.zeros((2, 2, 2, 1), kind), trace, 1, np.ones(3), False)

@@ -1,0 +1,21 @@
+"""Compile every kernel that registration, tracking, pictures and exports use, so that nobody waits in theatre."""
+
+import numpy as np
+
+from navlib import ops
+from navlib.registration import inversion
+from navlib.registration.capture import Capture, thin
+from navlib.registration.clearance import winding_number
+from navlib.registration.locating import locate
+from navlib.registration.organ import Organ
+from navlib.simulation.sampling import draw_faces
+
+
+def compile_kernels(organ: Organ) -> None:
+    """numba compiles a kernel again for each type and layout of array, so every caller keeps to those used here."""
+    locate(organ, Capture(thin(organ.samples.points[:500].astype(float))))
+    corners, triangle = np.eye(3), np.array([[0, 1, 2]])
+    ops.knn(corners.astype(np.float32), corners.astype(np.float32), 1)
+    draw_faces(np.random.default_rng(0), corners, triangle, 1)
+    winding_number(corners, np.ones(3), triangle)
+    inversion.compile_kernels()
