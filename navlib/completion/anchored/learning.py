@@ -1,7 +1,7 @@
 """Simulate a patient's organ, rehearse its registration, train the anchored completer, and validate it."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -41,7 +41,7 @@ class Effort:
 
     simulations: int = 2000
     rehearsals: int = 4000
-    steps: int = 2500
+    steps: int = 1200
 
     def __post_init__(self) -> None:
         if not (20 <= self.simulations <= 100_000 and 1 <= self.rehearsals <= 50_000 and self.steps >= 1):
@@ -57,7 +57,7 @@ def learn(organ: Organ, folder: FilePath, effort: Effort = Effort()) -> Organ:
     largest = min(SIZES_MM[1], solid.volume ** (1 / 3) / 10)
     recipe, spacing = Recipe(size=(largest * SIZES_MM[0] / SIZES_MM[1], largest)), (solid.volume / CELLS) ** (1 / 3)
     dataset = simulate(solid, folder / "simulations", effort.simulations, seed=SEED, recipe=recipe, spacing=spacing)
-    folder /= "-".join(map(str, (_basis_mark(organ), *astuple(effort))))
+    folder /= f"{_basis_mark(organ)}-{effort.simulations}-{effort.rehearsals}"
     held_out = np.concatenate([dataset.split("validation"), dataset.split("test")])
     taught = Rehearsals(organ, dataset, dataset.split("train"), (SEED, 0))
 
@@ -65,6 +65,7 @@ def learn(organ: Organ, folder: FilePath, effort: Effort = Effort()) -> Organ:
     example = partial(_example, taught, spread)
     *parts, misses = _collect("Rehearsing", example, effort.rehearsals, folder)
     jacobians = np.concatenate([poses.twist_jacobians(taught.marks - organ.centre), taught.modes], axis=2)
+    folder /= f"{effort.steps}-steps"
     weights = train(Body.of(organ, spread), Reading(*parts), misses, jacobians, effort.steps, folder / "training.npz")
 
     untested = replace(organ, learned=to_arrays(organ, spread, weights, Validation(0, 0.0, 0.0, 0.0)))
