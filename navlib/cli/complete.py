@@ -31,13 +31,14 @@ def complete(
     """Complete a partial cloud, in its own frame."""
     from navlib import io
     from navlib.io.clouds import read_points
+    from navlib.io.files import replaced_inputs
     from navlib.registration.saving import MARK
 
     out = out.expanduser()
     marked = out.with_name(MARK + out.name)
     if out.suffix.lower() not in SUFFIXES:
         raise NavlibError(f"{out}: navlib writes no cloud of this format. Use one of: {' '.join(SUFFIXES)}")
-    if {out.resolve(), marked.resolve()} & {cloud.expanduser().resolve(), weights.expanduser().resolve()}:
+    if replaced_inputs([cloud, weights], [out, marked]):
         raise NavlibError(f"{out}: the output would replace an input. Give another name.")
     seen = io.read_cloud(cloud, units=units, space=space)
     convention = read_points(cloud.expanduser(), units, space)[1]  # which the file may state for itself

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import typer
 
 from navlib.errors import NavlibError
 from navlib.io import Convention, Target, atomic_folder
-from navlib.io.files import refuse_to_overwrite
+from navlib.io.files import refuse_to_overwrite, replaced_inputs, unfinished_sets
 from navlib.io.markups import MARKUPS_SUFFIX, write_markups
 from navlib.io.meshes import write_mesh
 from navlib.io.structures import Structure
@@ -61,12 +62,11 @@ def result_folder(folder: Path, index: str, names: list[str], inputs: Iterable[P
     folder = folder.expanduser()
     if folder.exists() and not folder.is_dir():
         raise NavlibError(f"{folder}: this is a file. Give --out a folder.")
-    earlier = _earlier_outputs(folder)
-    doomed = {folder.resolve() / name for name in (*earlier, *names)}
-    for source in filter(None, inputs):
-        real = source.expanduser().resolve()
-        if doomed & {real, *real.parents}:
-            raise NavlibError(f"{source}: the output would replace this input. Give --out another folder.")
+    earlier = _earlier_outputs(folder, [folder, *unfinished_sets(folder)])
+    for source in replaced_inputs(inputs, (folder / name for name in (*earlier, *names))):
+        raise NavlibError(f"{source}: the output would replace this input. Give --out another folder.")
+    if index == EXPORT_INDEX and earlier & {REGISTRATION_INDEX, TRACK_INDEX}:
+        raise NavlibError(f"{folder}: this holds a result, which is kept. Give --out a folder of the export's own.")
     refuse_to_overwrite(folder, set(names) - earlier)
     with atomic_folder(folder, index=index, replaces=earlier) as new:
         yield new
@@ -170,16 +170,16 @@ def _structure_files(organ: Organ, taken: list[str]) -> dict[str, Structure]:
     return files
 
 
-def _earlier_outputs(folder: Path) -> set[str]:
-    """The entries of a folder that its own index says navlib wrote."""
+def _earlier_outputs(folder: Path, places: list[Path]) -> set[str]:
+    """The entries of a folder that navlib wrote, by the indexes in these places: a kill may have moved its own."""
     names: set[str] = set()
-    for index, kind in _FORMATS.items():
+    for place, (index, kind) in product(places, _FORMATS.items()):
         try:
-            record = json.loads((folder / index).read_text(encoding="utf-8"))
+            record = json.loads((place / index).read_text(encoding="utf-8"))
             if record["format"] == kind:
-                names |= {index} | {entry.name for entry in folder.iterdir()} & set(record["files"])
+                names |= {entry.name for entry in folder.iterdir()} & {index, *record["files"]}
         except (OSError, ValueError, KeyError, TypeError):
             continue  # absent, or somebody else's, which is never replaced
     for frame in (folder / name for name in names if (folder / name).is_dir()):
-        refuse_to_overwrite(frame, {entry.name for entry in frame.iterdir()} - _earlier_outputs(frame))
+        refuse_to_overwrite(frame, {entry.name for entry in frame.iterdir()} - _earlier_outputs(frame, [frame]))
     return names

@@ -1,6 +1,5 @@
 """`navlib prepare`"""
 
-import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -44,8 +43,13 @@ def prepare(
         raise navlib.NavlibError(f"{model}: this organ is prepared already. Give its model, or only --learn.")
     else:
         organ = reading.organ(model)
-    organ.save(out)
-    typer.echo(f"Prepared an organ of {organ.solid.volume / 1000:.0f} ml: {out}")
+    if learn and out.exists():  # it may hold a completer, or be another patient's
+        typer.echo(
+            f"Prepared an organ of {organ.solid.volume / 1000:.0f} ml. {out} stays AS IT WAS until learning ends."
+        )
+    else:
+        organ.save(out)
+        typer.echo(f"Prepared an organ of {organ.solid.volume / 1000:.0f} ml: {out}")
     if organ.stored_structures:
         typer.echo(f"Structures: {', '.join(organ.stored_structures)}")
     if learn:
@@ -97,9 +101,10 @@ def _with_structures(model: Path, words: list[str], reading: options.ModelReadin
 
 def _learn(organ: "Organ", out: Path) -> None:
     from navlib import completion
+    from navlib.completion.anchored.learning import discard_work
 
     work = out.with_name(out.name + ".unfinished")
     learned = completion.learn(organ, work)
     learned.save(out)
-    shutil.rmtree(work, ignore_errors=True)
+    discard_work(work)
     typer.echo(str(completion.AnchoredCompleter(learned).validation))

@@ -89,11 +89,10 @@ def view(
 
 def check_picture(picture: Path | None, *suffixes: str, inputs: list[Path | None]) -> None:
     """Refuse, before any long work, a picture or a window that cannot be made."""
+    from navlib.io.files import replaced_inputs
     from navlib.view.screen import check_screen, picture_path
 
-    if picture and picture_path(picture, *suffixes).expanduser().resolve() in [
-        p.expanduser().resolve() for p in inputs if p
-    ]:
+    if picture and replaced_inputs(inputs, [picture_path(picture, *suffixes)]):
         raise navlib.NavlibError(f"{picture}: the picture would replace this input. Give --picture another name.")
     check_screen(off_screen=picture is not None)
 

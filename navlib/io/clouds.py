@@ -17,6 +17,7 @@ from navlib.errors import NavlibError
 from navlib.io.conventions import Convention
 from navlib.io.depth import DepthImage, checked_camera_pose
 from navlib.io.files import FilePath, damaged, input_file, read_npy, reading, suffix_of
+from navlib.io.headers import check_header
 from navlib.io.markups import MARKUPS_SUFFIX, Markups
 from navlib.io.meshes import MESH_SUFFIXES, read_mesh
 from navlib.io.tables import TABLE_SUFFIXES, Table
@@ -130,6 +131,7 @@ def _read_pcd(path: Path) -> Floats:
     from pypcd4 import PointCloud
 
     with reading(path):
+        check_header(path)
         cloud = PointCloud.from_path(path)
         points = cloud.numpy(("x", "y", "z"))
     if len(points) != cloud.metadata.points:

@@ -8,6 +8,7 @@ import numpy as np
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 
+MAX_MM = 1e7  # no coordinate is larger
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
 AXIS_SIGNS = {"LPS": (1.0, 1.0, 1.0), "RAS": (-1.0, -1.0, 1.0)}
 

@@ -1,7 +1,11 @@
 """Clear errors while reading, and writing that leaves either everything or nothing."""
 
+import errno
+import hashlib
+import os
+import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -72,6 +76,16 @@ def read_npy(path: Path) -> Any:
 
 
 @contextmanager
+def verifying(path: Path) -> Iterator[None]:
+    """Read back a file that was just written. Some writers of VTK's and ITK's do not notice a full disk."""
+    try:
+        with reading(path):
+            yield
+    except NavlibError as error:
+        raise OSError(errno.ENOSPC, f"{path.name} came out short: the disk may be full") from error
+
+
+@contextmanager
 def _writing(path: Path) -> Iterator[None]:
     try:
         yield
@@ -95,21 +109,47 @@ def atomic_folder(folder: FilePath, *, index: str, replaces: Collection[str] = (
     """Yield an empty folder, whose entries move into `folder` only if the block succeeds.
 
     The entries named in `replaces` are removed, and no other is touched. The file named `index` leaves first and
-    arrives last, so whoever finds it finds the whole set that it describes.
+    arrives last, so whoever finds it finds the whole set that it describes. What killed calls left is removed too.
     """
     folder = Path(folder).expanduser()
     with _writing(folder):
         nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
-        with tempfile.TemporaryDirectory(prefix=".navlib-", dir=nearest) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_scratch_prefix(folder), dir=nearest) as scratch:
             new, old = Path(scratch, "new"), Path(scratch, "old")
             new.mkdir()
             old.mkdir()
             yield new
+            if not old.is_dir():
+                raise NavlibError(f"{folder}: another run wrote here meanwhile. Give each run its own folder.")
             folder.mkdir(parents=True, exist_ok=True)
             leaving = sorted((e for e in folder.iterdir() if e.name in replaces), key=lambda e: e.name != index)
             arriving = sorted(new.iterdir(), key=lambda entry: entry.name == index)
             refuse_to_overwrite(folder, {entry.name for entry in arriving} - set(replaces))
             _move_all([(e, old / e.name) for e in leaving] + [(e, folder / e.name) for e in arriving])
+    for half in unfinished_sets(folder):
+        shutil.rmtree(half.parent, ignore_errors=True)
+
+
+def unfinished_sets(folder: Path) -> list[Path]:
+    """The hidden folders in which a killed `atomic_folder` left files on their way into `folder`, or out of it."""
+    pattern = f"{_scratch_prefix(folder)}*/*"
+    places = folder, *folder.absolute().parents
+    return [half for place in places if os.access(place, os.R_OK | os.W_OK) for half in place.glob(pattern)]
+
+
+def _scratch_prefix(folder: Path) -> str:
+    return f".navlib-{hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()[:16]}-"
+
+
+def replaced_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> list[Path]:
+    """The inputs that are one of the outputs or lie in one, whatever links lead there and however case is typed."""
+
+    def identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
+        return {(status.st_dev, status.st_ino) for status in map(os.stat, filter(os.path.exists, paths))}
+
+    doomed = identities(path.expanduser() for path in outputs)
+    real = {path: Path(os.path.realpath(path.expanduser())) for path in inputs if path}
+    return [path for path, place in real.items() if doomed & identities((place, *place.parents))]
 
 
 def refuse_to_overwrite(folder: Path, names: Collection[str]) -> None:
@@ -123,9 +163,10 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
     done = []
     try:
         for source, destination in moves:
+            done.append((source, destination))  # first, since Ctrl-C may come right after the move
             source.rename(destination)
-            done.append((source, destination))
     except BaseException:
         for source, destination in reversed(done):
-            destination.rename(source)
+            if not os.path.lexists(source):
+                destination.rename(source)
         raise

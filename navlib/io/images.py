@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import errno
-import gzip
-import os
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -15,14 +14,16 @@ import numpy as np
 from navlib import poses
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
-from navlib.io.files import atomic_path, damaged, reading, suffix_of
+from navlib.io.conventions import MAX_MM
+from navlib.io.files import atomic_path, damaged, reading, verifying
+from navlib.io.voxels import check_voxels, voxel_bytes
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
 IMAGE_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".seg.nrrd", ".nhdr", ".mha", ".mhd")
 ONE_FILE = {".nhdr": ".nrrd", ".mhd": ".mha"}  # what navlib writes for a header with its voxels beside it
-MAX_VOXELS = 2**30
+MAX_VOXELS, MAX_BYTES = 2**30, 4 * 1024**3
 MAX_LABELS = 500  # more than any atlas of the abdomen; a scan has thousands of grey values
 
 
@@ -59,8 +60,9 @@ def is_label_map(image: sitk.Image) -> bool:
 
 
 def segment_fields(image: sitk.Image) -> dict[str, str]:
-    """What 3D Slicer's header says of each segment."""
-    return {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if re.match(r"Segment\d+_", key)}
+    """What 3D Slicer's header says of each segment. Bytes that are not UTF-8 become a replacement mark."""
+    keys = [key for key in image.GetMetaDataKeys() if re.fullmatch(r"Segment\d+_[ -~]+", key, re.ASCII)]
+    return {key: image.GetMetaData(key).encode(errors="surrogateescape").decode(errors="replace") for key in keys}
 
 
 def name_segments(image: sitk.Image, fields: dict[str, str]) -> None:
@@ -74,7 +76,7 @@ def read_image(path: Path) -> sitk.Image:
     """A whole image of three dimensions, in physical LPS coordinates."""
     with reading(path):
         reader = _reader(path)
-        _check_length(path, reader, _count(reader))
+        check_voxels(path, reader)
         image = reader.Execute()
         return image[:, :, :, 0] if image.GetDimension() == 4 else image
 
@@ -90,7 +92,13 @@ def write_image(path: Path, image: sitk.Image, note: str, *, compress: bool) -> 
     import SimpleITK as sitk
 
     image.SetMetaData("ITK_FileNotes", note)  # NIfTI keeps no other field
-    _write(path, lambda temporary: sitk.WriteImage(image, temporary, compress, 1))
+
+    def write(temporary: str) -> None:
+        sitk.WriteImage(image, temporary, compress, 1)
+        with verifying(Path(temporary)):
+            check_voxels(Path(temporary), _header(Path(temporary)))
+
+    _write(path, write)
 
 
 def write_transform(path: Path, transform: sitk.Transform) -> None:
@@ -102,58 +110,27 @@ def _write(path: Path, write: Callable[[str], None]) -> None:
         try:
             write(str(temporary))
         except RuntimeError as error:
-            raise OSError(errno.EIO, "ITK could not write the file") from error
+            raise OSError(errno.EIO, "ITK could not write the file: the disk may be full") from error
 
 
-def _reader(path: Path) -> sitk.ImageFileReader:
+def _header(path: Path) -> sitk.ImageFileReader:
     import SimpleITK as sitk
 
     path.open("rb").close()  # ITK would report a file without permission as a damaged one
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    size = reader.GetSize()
-    if len(size) < 3 or min(size[:3]) < 2 or max(size[3:], default=1) > 1:
-        raise NavlibError(f"{path}: the image has the size {size}. Give one with three dimensions.")
-    if _count(reader) > MAX_VOXELS:
-        raise NavlibError(f"{path}: the image has more than {MAX_VOXELS:,} voxels. Crop it to the organ.")
     return reader
 
 
-def _count(reader: sitk.ImageFileReader) -> int:
-    return int(np.prod(reader.GetSize(), dtype=float)) * reader.GetNumberOfComponents()
-
-
-def _check_length(path: Path, reader: sitk.ImageFileReader, count: int) -> None:
-    """ITK fills in what a short NIfTI file lacks, and complains of a short MetaImage on the terminal."""
-    suffix = suffix_of(path)
-    if suffix in (".nii", ".nii.gz"):
-        end = int(float(reader.GetMetaData("vox_offset"))) + count * int(reader.GetMetaData("bitpix")) // 8
-    elif suffix in (".mha", ".mhd"):
-        path, end = _metaimage_extent(path, reader, count)
-    else:
-        return
-    with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
-        file.seek(max(end - 1, 0))
-        if not file.read(2):
-            raise damaged(path, "it holds fewer voxels than its header declares")
-
-
-def _metaimage_extent(path: Path, reader: sitk.ImageFileReader, count: int) -> tuple[Path, int]:
-    """The file that holds the voxels, and the least length that it must have."""
-    import SimpleITK as sitk
-
-    with path.open("rb") as file:
-        header = re.match(rb"(?s).*?ElementDataFile *= *([^\r\n]*)", file.read(2**16))
-    if not header or re.match(rb"LIST|.*%", header[1]):  # a file for each slice
-        return path, 0
-    packed = re.search(rb"CompressedDataSize = (\d+)", header[0])
-    plain = count * sitk.Image([1, 1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-    length = int(packed[1]) if packed else 0 if b"CompressedData = True" in header[0] else plain
-    name = os.fsdecode(header[1].strip())
-    if name.upper() == "LOCAL":
-        return path, header.end() + length
-    voxels = path.parent / name
-    if not voxels.is_file():
-        raise NavlibError(f"{path}: its voxels are in {name}, which is missing. Copy both files into one folder.")
-    return voxels, length
+def _reader(path: Path) -> sitk.ImageFileReader:
+    reader = _header(path)
+    size = reader.GetSize()
+    if len(size) < 3 or min(size[:3]) < 2 or max(size[3:], default=1) > 1:
+        raise NavlibError(f"{path}: the image has the size {size}. Give one with three dimensions.")
+    if math.prod(size) * reader.GetNumberOfComponents() > MAX_VOXELS or voxel_bytes(reader) > MAX_BYTES:
+        raise NavlibError(f"{path}: the image has more than {MAX_VOXELS:,} voxels, or 4 GiB. Crop it to the organ.")
+    to_space = index_to_space(reader)
+    if not (np.abs(to_space) < MAX_MM).all() or np.linalg.matrix_rank(to_space[:3, :3]) < 3:
+        raise damaged(path, "its origin, spacing and directions are no grid")
+    return reader

@@ -14,6 +14,7 @@ import numpy as np
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
 from navlib.io import belonging
+from navlib.io.conventions import MM_PER_UNIT
 from navlib.io.files import reading, suffix_of
 from navlib.io.images import MAX_LABELS, read_image, segment_fields, voxels_of
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import SimpleITK as sitk
 
 Label = int | str
+_VOXEL_MM = (0.02, 50.0)
 _CONTOURED_VOXELS = 3_000_000  # a liver then has voxels of about 1.3 mm, finer than navlib models it
 
 
@@ -39,14 +41,21 @@ class Segment(NamedTuple):
 class LabelMap:
     """The segments of one file. Surfaces are closed, and in the image's physical LPS coordinates."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, units: str = "mm") -> None:
         self.path, self._image = path, read_image(path)
         self._voxels, self._spacing = voxels_of(self._image).T, np.array(self._image.GetSpacing())
-        self.segments = _named_segments(self._image) or _numbered_segments(path, voxels_of(self._image))
+        self._spacing_mm = self._spacing * MM_PER_UNIT[units]
+        if not _VOXEL_MM[0] <= self._spacing_mm.min() <= self._spacing_mm.max() <= _VOXEL_MM[1]:
+            sides = " x ".join(f"{side:.3g}" for side in self._spacing_mm)
+            raise NavlibError(
+                f"{path}: read in {units}, a voxel measures {sides} mm, which no scan of an organ has."
+                " Set the units option (--units) to its units: mm, cm or m."
+            )
+        with reading(path):
+            self.segments = _named_segments(self._image) or _numbered_segments(path, voxels_of(self._image))
+            self._boxes = _bounding_boxes(voxels_of(self._image), self.segments)
         if not self.segments:
             raise NavlibError(f"{path}: the label map is empty. Segment the organ first.")
-        with reading(path):
-            self._boxes = _bounding_boxes(voxels_of(self._image), self.segments)
 
     def choose(self, label: Label | None, option: str = "label option (--label)") -> Segment:
         """The segment with this name or value. Without one, the only segment, or the one called liver."""
@@ -85,7 +94,7 @@ class LabelMap:
         # In rounds, since a tumour's core touches only the tumour.
         while found := self._enclosed(solid, [main, *parts]):
             for segment in found:
-                belonging.absorb(solid, self._mask(segment), self._boxes[segment], self._spacing)
+                belonging.absorb(solid, self._mask(segment), self._boxes[segment], self._spacing_mm)
             parts += found
         return self._surface(solid, np.zeros(3)), parts
 
@@ -99,7 +108,7 @@ class LabelMap:
             name = segment.name or ("tumour" if len(self.segments) == 2 else "")
             needed = belonging.needed_contact(name, known[0].name)
             may_be = segment not in known and needed <= 1 and solid[box].any()
-            if may_be and belonging.contact(self._mask(segment), solid[box], self._spacing) >= needed:
+            if may_be and belonging.contact(self._mask(segment), solid[box], self._spacing_mm) >= needed:
                 found.append(segment)
         return found
 

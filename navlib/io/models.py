@@ -15,7 +15,7 @@ import numpy as np
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.io.clouds import point_rows
-from navlib.io.conventions import Convention
+from navlib.io.conventions import MAX_MM, Convention
 from navlib.io.files import FilePath, input_file, stem_of, suffix_of
 from navlib.io.images import IMAGE_SUFFIXES
 from navlib.io.labelmaps import Label, LabelMap, Segment
@@ -122,7 +122,7 @@ def _read_organ(
         path = input_file(source, "model", MODEL_SUFFIXES)
         name = str(path)
         if suffix_of(path) in IMAGE_SUFFIXES:
-            label_map = LabelMap(path)
+            label_map = LabelMap(path, convention.units)
             surface, parts = label_map.organ(label)
             return _checked(name, surface, convention.unless_stated(space="LPS")), label_map, parts
         mesh, convention = read_mesh(path, units, space)
@@ -135,7 +135,7 @@ def _read_organ(
 
 def _map_structures(name: str, path: Path, convention: Convention) -> list[tuple[str, Structure]]:
     """Every segment of a label map other than the model's. A lone one takes the name of its file."""
-    label_map = LabelMap(path)
+    label_map = LabelMap(path, convention.units)
     names = label_map.names()
     if len(names) == 1:
         names = {segment: name or segment.name or stem_of(path) for segment in names}
@@ -164,8 +164,8 @@ def _given_structure(name: str, given: Any, convention: Convention) -> Structure
 
 
 def _checked(name: str, mesh: pv.DataSet, convention: Convention) -> Model:
-    if not np.isfinite(mesh.points).all():
-        raise NavlibError(f"{name}: some vertices are NaN or infinite. Export the model again.")
+    if not (np.abs(mesh.points) < MAX_MM).all():
+        raise NavlibError(f"{name}: some vertices are NaN, infinite or beyond 10 km. Export the model again.")
     surface = triangles(mesh)
     if surface.n_cells == 0:
         raise NavlibError(f"{name}: the model has no faces. Give the organ's surface, its tetrahedra or a label map.")

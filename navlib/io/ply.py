@@ -1,60 +1,90 @@
-"""Check that a PLY file is whole. VTK crashes on a short binary one and invents the rest of a short text one."""
+"""Check that a PLY file holds just what it declares. VTK crashes on some that do not, and invents parts of others."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from navlib.io.files import damaged
+from navlib.io.headers import check_count
 
-_BYTES = {"char": 1, "uchar": 1, "short": 2, "ushort": 2, "int": 4, "uint": 4, "float": 4, "double": 8}
-_BYTES |= {f"{kind}{bits}": bits // 8 for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)}
+_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
+_TYPES |= {"float": "f4", "double": "f8", "float32": "f4", "float64": "f8"}
+_TYPES |= {f"{kind}{8 * size}": f"{kind[0]}{size}" for kind in ("int", "uint") for size in (1, 2, 4)}
+_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+_CORNERS = {"vertex_indices", "vertex_index"}
 
-# How many rows an element has, and the type words of each property: ["float"] or ["list", "uchar", "int"].
-Element = tuple[int, list[list[str]]]
+
+class _Element(NamedTuple):
+    rows: int
+    properties: dict[str, list[np.dtype]]  # the type of a number, or those of a list's length and of its items
 
 
 def check_ply(path: Path) -> None:
-    """Raise unless the file holds every row that its header declares."""
+    """Call it within `reading`, which reports what does not parse."""
     header, body = re.split(rb"end_header[ \t]*\r?\n", path.read_bytes(), maxsplit=1)
-    elements: list[Element] = []
-    for words in map(str.split, header.decode("latin-1").splitlines()):
-        if words[:1] == ["element"]:
-            elements.append((int(words[2]), []))
-        elif words[:1] == ["property"]:
-            elements[-1][1].append(words[1:-1])
-    if b"format ascii" in header:
-        whole = _text_is_whole(elements, body.rstrip().splitlines())
+    is_text, elements = _parse(header.decode("latin-1"))
+    for element in elements.values():
+        check_count(path, element.rows)
+    if is_text:  # from here on, a binary file of doubles
+        lines, body = body.rstrip().splitlines(), np.fromstring(body, sep=" ").tobytes()
+    runs = np.array([*_runs(elements, body)], int).reshape(-1, 2)
+    if is_text:
+        whole = np.array_equal([8 * len(line.split()) for line in lines], np.repeat(runs[:, 1], runs[:, 0]))
     else:
-        whole = _binary_is_whole(elements, body, big_endian=b"format binary_big_endian" in header)
+        whole = not body[runs.prod(axis=1).sum() :].strip(b"\0 \t\r\n")
     if not whole:
-        raise damaged(path, "it holds less than its header declares")
+        raise damaged(path, "it holds more or less than its header declares")
 
 
-def _text_is_whole(elements: list[Element], lines: list[bytes]) -> bool:
-    end = 0
-    for rows, properties in elements:
-        end += rows
-        if end > len(lines):
-            return False
-        if rows:
-            last, used = lines[end - 1].split(), 0
-            for kind in properties:
-                used += 1 + int(last[used]) if kind[0] == "list" else 1
-            if used > len(last):
-                return False
-    return True
+def _parse(header: str) -> tuple[bool, dict[str, _Element]]:
+    elements: dict[str, _Element] = {}
+    (order,) = (_ORDERS[name] for name in re.findall(r"(?m)^format\s+(\S+)", header))
+    for keyword, *words in filter(None, map(str.split, header.split("\n"))):
+        if keyword == "element":
+            name, rows = words
+            _require(name not in elements)
+            elements[name] = element = _Element(int(rows), {})
+        elif keyword == "property":
+            kinds = [_TYPES[kind] for kind in (words[1:3] if words[0] == "list" else words[:1])]
+            (name,) = words[2 * len(kinds) - 1 :]
+            _require(name not in element.properties)
+            element.properties[name] = [np.dtype(order + kind if order else float) for kind in kinds]
+    _require(all(len(elements["vertex"].properties[axis]) == 1 for axis in "xyz"))
+    if (faces := elements.get("face")) and faces.rows:
+        _require(any(len(faces.properties.get(name, ())) == 2 for name in _CORNERS))
+    return not order, elements
 
 
-def _binary_is_whole(elements: list[Element], body: bytes, big_endian: bool) -> bool:
-    end = 0
-    for rows, properties in elements:
-        sizes = [(_BYTES[kind[1]] if kind[0] == "list" else 0, _BYTES[kind[-1]]) for kind in properties]
-        if not any(count_size for count_size, _ in sizes):
-            end += rows * sum(size for _, size in sizes)
-            continue
-        for _ in range(rows):
-            for count_size, size in sizes:
-                count = int.from_bytes(body[end : end + count_size], "big" if big_endian else "little")
-                end += count_size + count * size if count_size else size
-            if end > len(body):
-                return False
-    return end <= len(body)
+def _runs(elements: dict[str, _Element], body: bytes) -> Iterator[tuple[int, int]]:
+    """How many rows in turn have lists of the same lengths, and the bytes in each of those rows."""
+    start, vertices = 0, elements["vertex"].rows
+    for left, properties in elements.values():
+        run = left
+        while left:
+            width, lists = 0, []
+            for name, (kind, *items) in properties.items():
+                if items:
+                    length = int(np.frombuffer(body, kind, 1, start + width)[0])
+                    lists.append((name, kind, items[0], start + width, length))
+                    width += length * items[0].itemsize
+                width += kind.itemsize
+            run = min(2 * run, left, (len(body) - start) // width)
+            for _, kind, _, offset, length in lists:
+                unlike = np.ndarray(run, kind, body, offset, (width,)) != length
+                run = int(unlike.argmax()) if unlike.any() else run
+            for name, kind, item, offset, length in lists:
+                values = np.ndarray((run, length), item, body, offset + kind.itemsize, (width, item.itemsize))
+                _require(
+                    name not in _CORNERS or (0 <= values.min() <= values.max() < vertices and not np.any(values % 1))
+                )
+            _require(run > 0)
+            yield run, width
+            left, start = left - run, start + run * width
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("not a PLY file")

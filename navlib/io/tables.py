@@ -28,6 +28,7 @@ _MISSING = ("", "na", "n/a", "#n/a", "null")
 _NUMBER = re.compile(r"[+\-\u2212]?((\d+([.,]\d+|\.)?|\.\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SNIFFED_LINES = 100
+_LONGEST_LINE = 100_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Table:
         self.path = path
         with reading(path):
             self._lines = path.read_text(encoding="utf-8-sig").split("\n")
+        if max(map(len, self._lines)) > _LONGEST_LINE:
+            raise NavlibError(f"{path}: a line has over {_LONGEST_LINE:,} characters. Give one point on each line.")
         opening = self._lines[:_SNIFFED_LINES]
         self._delimiter = max(
             _DELIMITERS, key=lambda mark: sum(min(_numbers(_split(line, mark)), 3) ** 3 for line in opening)
@@ -65,9 +68,9 @@ class Table:
         if not rows:
             raise NavlibError(f"{self.path}: no row holds three numbers. Give a table with the columns x, y and z.")
         numeric = [c for c in range(len(rows[0])) if 2 * _numbers([r[c] for r in rows if c < len(r)]) >= len(rows)]
-        if len(numeric) > 3 * count and all(row[numeric[0]].isdigit() for row in rows):
-            ids = [int(row[numeric[0]]) for row in rows]
-            if ids[0] > 1 or ids != list(range(ids[0], ids[0] + len(ids))):
+        if len(numeric) > 3 * count and all("".join(row[numeric[0] :][:1]).isdecimal() for row in rows):
+            ids = [float(row[numeric[0]]) for row in rows]
+            if ids[0] > 1 or np.any(np.diff(ids) != 1):
                 raise NavlibError(
                     f"{self.path}: the first number on each row may be an id or x. Add a header that names x, y and z."
                 )
@@ -116,7 +119,7 @@ class Table:
             )  # for labels that look like comments
             for line, cells in zip(self._lines, rows, strict=False):
                 if not _is_data(line):
-                    file.write(line + "\n")
+                    file.write("".join(map(inert, re.split(r"([,;\t])", line))) + "\n")
                 else:
                     writer.writerow(map(inert, cells))
             for (_, cells), point in zip(self._body, coordinates, strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.io.clouds import point_rows
-from navlib.io.conventions import Convention
+from navlib.io.conventions import MAX_MM, Convention
 from navlib.io.files import FilePath, atomic_path, input_file, read_npy, suffix_of
 from navlib.io.markups import MARKUPS_SUFFIX, Markups
 from navlib.io.meshes import MESH_SUFFIXES, read_mesh, write_mesh
@@ -57,17 +57,13 @@ def read_target(source: FilePath, *, units: str | None = None, space: str | None
         target = _array_target(path, Convention.of(units, space))
     if not len(target.points):
         raise NavlibError(f"{path}: the file holds no points. Export the target again.")
-    if not np.isfinite(target.points).all():
-        raise NavlibError(f"{path}: some points are NaN or infinite. Export the target again.")
+    if not (np.abs(target.points) < MAX_MM).all():
+        raise NavlibError(f"{path}: some points are NaN, infinite or beyond 10 km. Export the target again.")
     return target
 
 
 def _mesh_target(path: Path, units: str | None, space: str | None) -> Target:
-    import pyvista as pv
-
     mesh, convention = read_mesh(path, units, space)
-    if isinstance(mesh, pv.ImageData | pv.RectilinearGrid):
-        raise NavlibError(f"{path}: this is an image. Export the target as a surface model.")
     points = convention.to_navlib(np.asarray(mesh.points))
     mesh.points = points
 

@@ -8,7 +8,7 @@ import numpy as np
 from navlib import ops, poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.registration.inputs import MAX_MM
+from navlib.io.conventions import MAX_MM
 
 MIN_POINTS = 30
 MAX_POINTS = 20_000_000

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io.conventions import MAX_MM
 from navlib.io.poses import checked_rigid
 
 MAX_LANDMARKS = 1_000
-MAX_MM = 1e7
 
 
 def is_mesh(geometry: Any) -> bool:

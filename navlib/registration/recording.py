@@ -10,6 +10,7 @@ from navlib.io.files import FilePath, damaged, reading
 from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 
+VERSION = 1
 INDEX, ORGAN_NAME = "track.json", "tracked.organ"
 
 
@@ -23,6 +24,8 @@ class Recording(Sequence[Registration]):
             raise NavlibError(f"{self._folder}: there is no {INDEX} here. Give the --out folder of `navlib track`.")
         with reading(index):
             record = json.loads(index.read_text(encoding="utf-8"))
+            if record["version"] > VERSION:
+                raise NavlibError(f"{index}: the format is version {record['version']}, not {VERSION}. Upgrade navlib.")
             self.names: list[str] = [frame["folder"] for frame in record["frames"]]
             if not self.names or any(Path(name).name != name for name in self.names):
                 raise damaged(index, "it does not list the frames' folders")

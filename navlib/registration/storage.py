@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from navlib.errors import NavlibError
-from navlib.io.files import MAX_FILE_BYTES, FilePath, atomic_path, damaged, reading
+from navlib.io.archives import read_archive, unaltered, write_archive
+from navlib.io.files import FilePath, damaged, reading
 from navlib.io.structures import Structure
 from navlib.registration.modes import BENDING_MODES, MODE_COUNT, PATCH_COUNT, Modes
 from navlib.registration.samples import REGION_COUNT, SAMPLE_COUNT, Samples
@@ -68,25 +69,21 @@ _MAX_GRID_POINTS = 5_000_000
 
 
 def write_arrays(path: FilePath, form: Format, arrays: dict[str, Any]) -> None:
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays | {form.key: form.version})
+    write_archive(path, arrays | {form.key: form.version})
 
 
 def read_arrays(path: Path, form: Format) -> dict[str, Any]:
-    """Every array of a file of this format. The zip's checksums vouch for their bytes."""
+    """Every array of a file of this format, as it was written."""
     if not path.is_file():
         raise NavlibError(f"{path}: no such file. Check the path of the {form.kind}.")
     mend = f"Make one with `{form.command}`."
     with reading(path):
         if not zipfile.is_zipfile(path):
             raise NavlibError(f"{path}: this is no {form.kind} file, or it is cut short. {mend}")
-        with np.load(path, allow_pickle=False) as archive:
-            if form.key not in archive:
-                raise NavlibError(f"{path}: this is no {form.kind} file. {mend}")
-            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_FILE_BYTES:
-                raise damaged(path, "it unpacks to more than 2 GiB")
-            _check_version(path, form, archive)
-            return {key: np.asarray(archive[key], order="C") for key in archive}
+        if form.key not in (arrays := read_archive(path)):
+            raise NavlibError(f"{path}: this is no {form.kind} file. {mend}")
+        _check_version(path, form, arrays)
+        return unaltered(path, arrays)
 
 
 def organ_arrays(organ: "Organ") -> dict[str, Any]:
@@ -167,6 +164,11 @@ def _first_fault(arrays: dict[str, Any]) -> str | None:
             return key
     if arrays["lattice.shape"].min() < 2 or arrays["lattice.shape"].prod(dtype=float) > _MAX_GRID_POINTS:
         return "lattice.shape"
+    # The search follows positions into its grid, also unchecked.
+    for key, points in (("lattice.nodes", arrays["lattice.nodes"]), ("samples.frames", arrays["samples.frames"][:, 0])):
+        places = (points - arrays["lattice.origin"]) / arrays["lattice.spacing"]
+        if not ((places > -1) & (places < arrays["lattice.shape"])).all():
+            return key
     for key, target in _POINTS_INTO.items():
         if arrays[key].min() < 0 or arrays[key].max() >= len(arrays[target]):
             return key

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
-from navlib.io.files import FilePath, atomic_path
+from navlib.io.archives import read_archive, unaltered, write_archive
+from navlib.io.files import FilePath, damaged, reading
 from navlib.simulation.lattice import Lattice, weighted_rows
 
 VERSION = 1
@@ -41,12 +42,16 @@ class Dataset:
         self.folder = Path(folder).expanduser()
         if not (self.folder / HEADER).is_file():
             raise NavlibError(f"{self.folder}: there is no {HEADER} here. Give a folder that `navlib simulate` wrote.")
-        header = _read(self.folder / HEADER)
+        header = _read(path := self.folder / HEADER)
         if not np.array_equal(header.get("version", -1), VERSION):
             raise NavlibError(
-                f"{self.folder / HEADER}: this is not a navlib data set of version {VERSION}."
+                f"{path}: this is not a navlib data set of version {VERSION}."
                 " Upgrade navlib, or simulate again into a new folder."
             )
+        with reading(path):
+            self._take(unaltered(path, header))
+
+    def _take(self, header: dict[str, Any]) -> None:
         self.settings = str(header["settings"])  # JSON: the seed and the recipe
         self.vertices: Floats = header["vertices"]
         self.faces: Indices = header["faces"]
@@ -55,6 +60,9 @@ class Dataset:
         self.lattice = Lattice(origin, float(spacing), tuple(shape.tolist()), nodes, cells, fill)
         self._splits = header["split"]
         self._to_surface: sparse.csr_array = weighted_rows(header["vertex_weights"], header["vertex_nodes"], len(nodes))
+        self._to_surface.check_format()  # SciPy's products and navlib's kernels follow indices unchecked
+        if not (self._to_surface.shape[0] == len(self.vertices) > self.faces.max() and self.faces.min() >= 0):
+            raise damaged(self.folder / HEADER, "its surface is inconsistent")
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -94,7 +102,7 @@ class Dataset:
         path = case_path(self.folder, index)
         if not path.exists():
             raise NavlibError(f"{path}: this case is missing. Run the same `navlib simulate` command again to finish.")
-        stored = _read(path)
+        stored = unaltered(path, _read(path))
         if np.shape(stored.get("displacements", ())) != self.lattice.nodes.shape:
             raise NavlibError(f"{path}: this case is of another organ. Run the same `navlib simulate` command again.")
         return stored
@@ -106,15 +114,13 @@ def case_path(folder: Path, index: int) -> Path:
 
 def write_header(folder: Path, count: int, lattice: Lattice, **arrays: Any) -> None:
     arrays |= {f"lattice_{name}": getattr(lattice, name) for name in _LATTICE_FIELDS}
-    with atomic_path(folder / HEADER) as path:
-        np.savez_compressed(path, version=VERSION, split=np.resize(SPLITS, count), **arrays)
+    write_archive(folder / HEADER, arrays | {"version": VERSION, "split": np.resize(SPLITS, count)}, compress=True)
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            return dict(np.load(file))
-    except Exception as error:
+        return read_archive(path)
+    except NavlibError as error:
         raise NavlibError(
             f"{path}: the file is damaged or unreadable. Copy it again, or run `navlib simulate` again."
         ) from error

@@ -18,7 +18,8 @@ from tqdm import tqdm
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.io.files import FilePath, atomic_path, refuse_to_overwrite
+from navlib.io.archives import write_archive
+from navlib.io.files import FilePath, refuse_to_overwrite
 from navlib.simulation.dataset import CASES, HEADER, Dataset, case_path, write_header
 from navlib.simulation.loads import attach
 from navlib.simulation.sampling import sample_inside
@@ -74,8 +75,7 @@ def simulate(
         bar = stack.enter_context(tqdm(desc="Simulating", total=len(dataset), initial=done, disable=not progress))
         for batch in solved:
             for index, arrays in batch:
-                with atomic_path(case_path(dataset.folder, index)) as path:
-                    np.savez(path, **arrays)
+                write_archive(case_path(dataset.folder, index), arrays)
             bar.update(len(batch))
     return dataset
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io.conventions import MAX_MM
 from navlib.io.igtl.messages import Message
-from navlib.registration.inputs import MAX_MM
 
 OWN_PREFIX = "navlib_"
 NAMED_STRANGERS = 16

@@ -51,6 +51,29 @@ def test_structures_are_named_and_checked_against_the_organ(run, refused, case, 
     assert navlib.Organ.load("a.organ").structures["veins"].bounds == pytest.approx(case.phantom.vessels.bounds)
 
 
+def test_learning_loses_neither_the_earlier_organ_nor_the_users_files(run, case, liver, monkeypatch):
+    effort, learn, save = completion.Effort(20, 2, 1), completion.learn, navlib.Organ.save
+    monkeypatch.setitem(vars(completion), "learn", lambda organ, work: learn(organ, work, effort))
+    monkeypatch.setattr("loky.cpu_count", lambda: 1)
+    monkeypatch.setattr("navlib.completion.anchored.learning.CELLS", 100)
+    replace(liver, learned={"weights": np.ones(2)}).save("a.organ")
+    (work := Path("a.organ.unfinished")).mkdir()
+    (work / "notes.npz").write_text("mine")
+
+    def save_unless_learned(organ, path):
+        if organ.learned:
+            raise navlib.NavlibError("The disk is full.")
+        save(organ, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(navlib.Organ, "save", save_unless_learned)
+        assert "disk is full" in run("prepare", case.organ, "--out", "a.organ", "--learn").err
+    assert list(navlib.Organ.load("a.organ").learned) == ["weights"]
+    assert run("prepare", case.organ, "--out", "a.organ", "--learn").status == 0
+    assert "validation" in navlib.Organ.load("a.organ").learned
+    assert list(work.iterdir()) == [work / "notes.npz"]
+
+
 def test_learning_keeps_the_organ_and_its_work_until_it_is_done(run, refused, case, monkeypatch):
     def learn(organ, work):
         if not work.exists():

@@ -1,9 +1,11 @@
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 from navlib import NavlibError
 from navlib.io import atomic_folder, atomic_path
+from navlib.io.files import replaced_inputs
 
 
 def contents(folder):
@@ -64,3 +66,37 @@ def test_the_old_set_returns_if_a_move_fails(saved, tmp_path, monkeypatch):
     with pytest.raises(NavlibError, match="the disk is gone"):
         write_set(tmp_path, ["index", "b"])
     assert contents(tmp_path) == {"index": "old", "b": "old"}
+
+
+@pytest.mark.parametrize("moves", range(1, 5))
+def test_the_old_set_returns_after_ctrl_c_between_any_two_moves(saved, tmp_path, monkeypatch, moves):
+    rename, counter = Path.rename, count(1)
+
+    def interrupted(source, destination):
+        rename(source, destination)
+        if next(counter) == moves:
+            raise KeyboardInterrupt
+
+    saved("index", "old"), saved("b", "old")
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write_set(tmp_path, ["index", "b"])
+    assert contents(tmp_path) == {"index": "old", "b": "old"}
+
+
+def test_of_two_runs_into_one_folder_the_first_to_finish_stays_whole(tmp_path):
+    with pytest.raises(NavlibError, match="another run"), atomic_folder(tmp_path, index="index") as slow:
+        write_set(tmp_path, [])
+        with atomic_path(slow / "late") as temporary:
+            temporary.write_text("half")
+    assert contents(tmp_path) == {"index": "new", "b": "new"}
+
+
+def test_an_input_is_known_under_any_of_its_names(saved, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    file, other = saved("out/a", "a"), saved("b", "a")
+    (link := tmp_path / "link").symlink_to(out)
+    (alias := tmp_path / "A").hardlink_to(file)  # what `A` is to `a` where case does not count
+    (loop := tmp_path / "loop").symlink_to(loop)
+    assert replaced_inputs([link / "a", alias, other, loop, None], [file]) == [link / "a", alias]
+    assert replaced_inputs([file, other], [link, tmp_path / "absent"]) == [file]

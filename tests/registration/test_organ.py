@@ -95,6 +95,8 @@ def test_a_loaded_organ_registers_identically(saved, case, result):
         ("navlib_organ_version", lambda version: version + 1, "Upgrade navlib"),
         ("samples.nodes", lambda nodes: nodes + 10**6, "samples.nodes"),
         ("samples.grid", lambda grid: -grid, "samples.grid"),
+        ("samples.frames", lambda frames: frames * 1000, "samples.frames"),
+        ("lattice.origin", lambda origin: origin + 100, "lattice.nodes"),
         ("modes.shapes", lambda shapes: shapes[:, 1:], "modes.shapes"),
         ("modes.bending", lambda bending: bending * np.nan, "modes.bending"),
         ("structure.0.cells", lambda cells: cells + 1, "tumour ü' is inconsistent"),
@@ -105,10 +107,19 @@ def test_a_loaded_organ_registers_identically(saved, case, result):
     ],
 )
 def test_an_altered_file_is_refused(saved, key, change, message):
-    arrays = dict(np.load(saved))
+    """Even without the checksum, which the first release did not write."""
+    arrays = {key: array for key, array in np.load(saved).items() if key != "checksum"}
     with saved.open("wb") as file:
         np.savez(file, **arrays | {key: change(arrays[key])})
     with pytest.raises(navlib.NavlibError, match=message):
+        navlib.Organ.load(saved)
+
+
+def test_an_array_that_a_script_changed_is_refused(saved):
+    arrays = dict(np.load(saved))
+    with saved.open("wb") as file:
+        np.savez(file, **arrays | {"modes.responses": arrays["modes.responses"][::-1]})
+    with pytest.raises(navlib.NavlibError, match=r"patient\.organ: .*were changed"):
         navlib.Organ.load(saved)
 
 

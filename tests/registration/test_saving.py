@@ -6,6 +6,7 @@ import pytest
 import pyvista as pv
 
 import navlib
+from navlib.io.archives import read_archive, unaltered, write_archive
 from navlib.io.structures import Structure
 
 
@@ -56,10 +57,9 @@ def test_a_result_without_its_organ_needs_that_organ(liver, case, result, tmp_pa
 
 
 def test_a_field_that_the_file_lacks_takes_its_default(saved):
-    arrays = dict(np.load(saved))
+    arrays = unaltered(saved, read_archive(saved))
     arrays["tree"] = json.dumps({k: v for k, v in json.loads(str(arrays["tree"])).items() if k != "completion"})
-    with saved.open("wb") as file:
-        np.savez(file, **arrays)
+    write_archive(saved, arrays)
     assert navlib.Registration.load(saved).completion is None
 
 
@@ -77,9 +77,21 @@ def test_a_field_that_the_file_lacks_takes_its_default(saved):
 def test_an_altered_file_is_refused(saved, key, change, message):
     arrays = dict(np.load(saved))
     with saved.open("wb") as file:
-        np.savez(file, **arrays | {key: change(arrays[key])})
+        np.savez(file, **{k: v for k, v in (arrays | {key: change(arrays[key])}).items() if k != "checksum"})
     with pytest.raises(navlib.NavlibError, match=message):
         navlib.Registration.load(saved)
+
+
+def test_a_plausible_change_to_any_array_is_refused(rich, tmp_path):
+    rich.save(path := tmp_path / "a.result", organ=False)
+    arrays = dict(np.load(path))
+    changes = {key: array + 1 for key, array in arrays.items() if array.dtype.kind == "f" and array.size}
+    assert "result.uncertainty.stand_in.pose" in changes
+    for key, changed in (changes | {"tree": str(arrays["tree"]).replace('"rigid"', '"elastic"')}).items():
+        with path.open("wb") as file:
+            np.savez(file, **arrays | {key: changed})
+        with pytest.raises(navlib.NavlibError, match=r"a\.result: .*were changed"):
+            navlib.Registration.load(path, rich.organ)
 
 
 def test_what_is_no_result_is_refused(saved, liver, tmp_path):

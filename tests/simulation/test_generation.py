@@ -133,6 +133,28 @@ def test_a_run_that_stored_nothing_does_not_bind_the_folder(liver_solid, tmp_pat
     assert len(simulate(liver_solid, tmp_path, 2, workers=1, **QUICK)) == 2
 
 
+def rewrite(path, **changes):
+    arrays = dict(np.load(path)) | changes
+    np.savez(path, **{key: array for key, array in arrays.items() if array is not None})
+
+
+def test_an_altered_case_is_refused_and_simulated_again(liver_solid, reference, copy):
+    rewrite(copy / "cases/000003.npz", displacements=2 * reference[3].displacements)
+    with pytest.raises(NavlibError, match=r"000003\.npz"):
+        Dataset(copy)[3]
+    assert_same(simulate(liver_solid, copy, 20, workers=1, **QUICK), reference)
+
+
+@pytest.mark.parametrize("key", ["faces", "vertex_nodes"])
+def test_the_first_releases_files_have_no_checksum_and_their_indices_are_checked(reference, copy, key):
+    for path in copy.rglob("*.npz"):
+        rewrite(path, checksum=None)
+    assert_same(Dataset(copy), reference)
+    rewrite(copy / "dataset.npz", **{key: np.load(copy / "dataset.npz")[key] + 10**6})
+    with pytest.raises(NavlibError, match=r"dataset\.npz"):
+        Dataset(copy)
+
+
 def test_newer_and_foreign_folders_are_refused(copy, tmp_path):
     with pytest.raises(NavlibError, match=r"no dataset\.npz"):
         Dataset(tmp_path)

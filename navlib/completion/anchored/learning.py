@@ -1,6 +1,7 @@
 """Simulate a patient's organ, rehearse its registration, train the anchored completer, and validate it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
 from navlib.registration.uncertainty import Uncertainty
 from navlib.simulation.blas import one_blas_thread
+from navlib.simulation.dataset import CASES, HEADER
 from navlib.simulation.generation import simulate
 from navlib.simulation.simulator import Recipe
 
@@ -75,6 +77,18 @@ def learn(organ: Organ, folder: FilePath, effort: Effort = Effort()) -> Organ:
     least_gain = gains.mean() - 2 * gains.std(ddof=1) / np.sqrt(len(gains))
     validation = Validation(len(gains), without.mean(), with_completer.mean(), least_gain)
     return replace(organ, learned=to_arrays(organ, spread, weights, validation))
+
+
+def discard_work(folder: Path) -> None:
+    """Remove what `learn` wrote, and nothing that the user keeps beside it."""
+    steps = [f"[0-9]*-*-*/**/{name}.npz" for name in ("rehearsing-*", "training", "validating-*")]
+    # The header goes after its cases, which without it would be taken for somebody else's.
+    for pattern in (*steps, f"simulations/{CASES}/[0-9]*.npz", f"simulations/{HEADER}", "**/.navlib-*/*.npz"):
+        for path in list(folder.glob(pattern)):
+            path.unlink()
+    for inner in sorted(folder.glob("**/"), reverse=True):
+        with suppress(OSError):
+            inner.rmdir()
 
 
 def _basis_mark(organ: Organ) -> int:

@@ -111,7 +111,7 @@ class Study:
                     f"{index}: this study differs in its {', '.join(changed)}, and is kept. "
                     "Give the same settings to go on, or another --out."
                 )
-        elif self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
+        elif self.folder.exists() and (not self.folder.is_dir() or any(self.folder.glob("[!.]*"))):
             raise NavlibError(f"{self.folder}: this holds other files, which are kept. Give --out a new folder.")
         else:
             with atomic_path(index) as path:

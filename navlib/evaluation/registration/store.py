@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +45,7 @@ class Store:
         """A damaged file costs only its case, which is scored again."""
         try:
             stored = json.loads(self._path(case).read_text(encoding="utf-8"))
-            return {key: Score(**figures) for key, figures in dict(stored).items()}
+            return {key: score for key, figures in dict(stored).items() if _is_sound(score := Score(**figures))}
         except (OSError, ValueError, TypeError):
             return {}
 
@@ -54,6 +54,10 @@ class Store:
 
     def _path(self, case: str) -> Path:
         return self.folder / "scores" / f"{case}.json"
+
+
+def _is_sound(score: Score) -> bool:
+    return all(isinstance(getattr(score, field.name), field.type) for field in fields(Score))  # type: ignore[arg-type]
 
 
 def write_text(path: Path, text: str) -> None:

@@ -122,6 +122,15 @@ def test_a_stopped_study_keeps_its_finished_cases(liver, cases, tmp_path, conclu
     assert kept.read_bytes() == before
 
 
+def test_a_score_of_the_wrong_type_is_computed_again(liver, cases, tmp_path, no_plots):
+    patients = [Patient("a", liver, cases[:1])]
+    (first,) = evaluate_registration(patients, tmp_path, ["rigid"], ["none"]).rows
+    (path,) = (tmp_path / "scores").iterdir()
+    path.write_text(path.read_text().replace(repr(first.score.error_mm), '"4,2"'))
+    (again,) = evaluate_registration(patients, tmp_path, ["rigid"], ["none"]).rows
+    assert again.score.error_mm == first.score.error_mm
+
+
 def test_a_refused_case_is_counted_and_scored_without_completion(liver, cases, tmp_path, no_plots):
     class Refusing:
         def completion(self, result, cloud):
