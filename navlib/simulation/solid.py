@@ -1,5 +1,6 @@
 """Turn a segmentation's surface, however dirty, into one clean solid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,8 @@ MAX_ISLAND = 0.25  # of the main body's volume
 MAX_OPEN = 1 / 3
 MARGIN_VOXELS = 4
 SMOOTHING_PASSES = 80
+
+Measure = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +72,9 @@ def solidify(vertices: Floats, faces: Indices, name: str = "The model") -> Solid
             "Check its units, and remove parts that lie far from the organ."
         )
     grid_vertices = (vertices - origin) / spacing
-    inside = _main_body(_enclosed_voxels(grid_vertices, faces, shape), name)
-    occupancy = _partial_volumes(inside, grid_vertices, faces, name)
+    squared_distances = _squared_distances_to(grid_vertices, faces)
+    inside = _main_body(_enclosed_voxels(grid_vertices, faces, shape, squared_distances), name)
+    occupancy = _partial_volumes(inside, squared_distances, name)
     surface, triangles = _contour(occupancy)
     return Solid(origin, spacing, occupancy, origin + spacing * _smooth(surface, triangles), triangles)
 
@@ -111,18 +115,26 @@ def weld_and_orient(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     return vertices, np.where(flip[patch, None], oriented[:, ::-1], oriented)
 
 
-def _enclosed_voxels(vertices: Floats, faces: Indices, shape: Indices) -> Mask:
+def _squared_distances_to(vertices: Floats, faces: Indices) -> Measure:
+    """Building the tree takes longer than all the queries, so they share one."""
+    import igl
+
+    (tree := igl.AABB()).init(vertices, faces)
+    return lambda points: tree.squared_distance(vertices, faces, points)[0]
+
+
+def _enclosed_voxels(vertices: Floats, faces: Indices, shape: Indices, squared_distances: Measure) -> Mask:
     """Winding numbers on blocks of 3^3 voxels, then on each voxel of the blocks that the boundary may cross."""
     import igl
 
     block_shape = -(-shape // 3)
     centres = 3.0 * np.indices(tuple(block_shape)).reshape(3, -1).T + 1
-    winding = igl.fast_winding_number(vertices, faces, centres)
-    near = igl.point_mesh_squared_distance(centres, vertices, faces)[0] < 4
+    (tree := igl.FastWindingNumberBVH()).init(vertices, faces)
+    winding, near = tree.winding_number(centres), squared_distances(centres) < 4
     state = np.where(near | (np.abs(winding - 0.5) < 0.3), -1, winding > 0.5).astype(np.int8).reshape(block_shape)
     state = state.repeat(3, 0).repeat(3, 1).repeat(3, 2)
     undecided = state < 0
-    state[undecided] = igl.fast_winding_number(vertices, faces, np.argwhere(undecided).astype(float)) > 0.5
+    state[undecided] = tree.winding_number(np.argwhere(undecided).astype(float)) > 0.5
     return state[: shape[0], : shape[1], : shape[2]] > 0
 
 
@@ -140,13 +152,12 @@ def _main_body(inside: Mask, name: str) -> Mask:
     return background != background[0, 0, 0]
 
 
-def _partial_volumes(inside: Mask, vertices: Floats, faces: Indices, name: str) -> Floats:
+def _partial_volumes(inside: Mask, squared_distances: Measure, name: str) -> Floats:
     """Occupancy that is linear in the distance to the mesh, which places the surface well within a voxel."""
-    import igl
     from scipy import ndimage
 
     boundary = ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)
-    distance = np.sqrt(igl.point_mesh_squared_distance(np.argwhere(boundary).astype(float), vertices, faces)[0])
+    distance = np.sqrt(squared_distances(np.argwhere(boundary).astype(float)))
     if np.mean(distance > 2) > MAX_OPEN:
         raise NavlibError(f"{name} is open over more than a third of its surface. Give the whole organ, not a patch.")
     occupancy = inside.astype(np.float32)
