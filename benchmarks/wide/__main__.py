@@ -4,7 +4,7 @@ python -m benchmarks.wide [PATTERN ...] [--sizes 1 10] [--inputs DIR] [--cpu] [-
 
 cold   from starting Python to the first answer, with imports and the loading of inputs
 first  that first call alone
-warm   the median of the calls that follow it
+warm   the median of the calls that follow it; left out for long jobs, and for large ones that take seconds
 MB     the process's peak resident memory
 
 Kernels are compiled beforehand, except in `prepare-compiling`. inputs.py gives the sizes.

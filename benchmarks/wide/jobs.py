@@ -43,15 +43,16 @@ def completer(name):
     return lambda organ, cloud, weights: navlib.register(organ, cloud, completer=weights / name)
 
 
-def metric(name):
-    return lambda evaluation, a, b: getattr(evaluation, name)(a, b)
+def grids(ops, tensor):
+    ops.reverse_gridding(ops.gridding(tensor, 64))
+    ops.cubic_features(tensor, tensor.new_ones(1, 32, 32, 32, 32))
 
 
 def command_line(line):
     return lambda command: command(line)
 
 
-METRICS = ("chamfer_l1", "chamfer_l2", "hausdorff", "hausdorff_95", "f_score", "target_errors")
+METRICS = ("chamfer_l1", "chamfer_l2", "hausdorff", "hausdorff_95", "f_score", "target_registration_error")
 METHODS = ("rigid", "icp", "fpfh", "rigid-cpd", "cpd", "bcpd", "filterreg")
 JOBS = {
     "prepare-compiling": lambda files: navlib.prepare(files / "liver.stl"),
@@ -100,10 +101,8 @@ JOBS = {
     "ops.emd_loss": lambda ops, a, b: ops.emd_loss(a, b),
     "ops.spanning_tree": lambda ops, a: ops.spanning_tree(a),
     "ops.expansion_penalty": lambda ops, a: ops.expansion_penalty(a, 512),
-    "ops.gridding": lambda ops, tensor: ops.gridding(tensor, 64),
-    "ops.reverse_gridding": lambda ops, tensor, size: ops.reverse_gridding(tensor.new_ones(size, 32, 32, 32)),
-    "ops.cubic_features": lambda ops, tensor: ops.cubic_features(tensor, tensor.new_ones(1, 32, 32, 32, 32)),
-    **{f"evaluation.{name}": metric(name) for name in METRICS},
+    "ops.grids": grids,
+    "evaluation.metrics": lambda evaluation, a, b: [getattr(evaluation, name)(a, b) for name in METRICS],
     "evaluation.surface_distances": lambda evaluation, b, vertices, faces: evaluation.surface_distances(
         b, vertices, faces
     ),

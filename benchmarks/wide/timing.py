@@ -12,6 +12,7 @@ from benchmarks.wide.inputs import Inputs
 from benchmarks.wide.jobs import JOBS, ONCE
 
 WARM_SECONDS, WARM_CALLS = 0.2, 9
+LONG_SECONDS = 2.0
 
 
 def processor_time():
@@ -30,7 +31,7 @@ def main(name, size, folder, clock, launched):
             ends.append(now())
             times.append(ends[-1] - start)
             os.chdir(folder)
-        if name in ONCE:
+        if name in ONCE or (inputs.size > 1 and times[0] > LONG_SECONDS):
             break
     compiling = sys.modules.get("navlib.compiling")
     entries = compiling.cache_folder().glob("*.kernel") if compiling else []
