@@ -2,24 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from navlib import io
-from navlib.completion.choosing import choose_completer
-from navlib.errors import NavlibError
+from navlib.completion.choosing import choose_completer, completer_name
 from navlib.io.clouds import Source
 from navlib.io.files import FilePath
 from navlib.io.models import Structures, read_anatomy
-from navlib.registration import baselines, inputs
-from navlib.registration.capture import Capture, check_usable, thin
+from navlib.registration.capture import Capture
 from navlib.registration.completing import Completer
+from navlib.registration.inputs import name_of
 from navlib.registration.locating import locate
-from navlib.registration.methods import METHODS, conclude
+from navlib.registration.methods import check_method, conclude
 from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
 from navlib.registration.sites import check_convention
@@ -47,7 +42,7 @@ def prepare(
     """
     surface, parts, assumed = read_anatomy(model, label=label, structures=structures, units=units, space=space)
     with one_blas_thread():
-        organ = replace(Organ.from_solid(solidify(*surface, _name(model, "The model"))), stored_structures=parts)
+        organ = replace(Organ.from_solid(solidify(*surface, name_of(model, "The model"))), stored_structures=parts)
     for target in assumed:
         check_convention(target, organ, None, None)
     compile_kernels(organ)
@@ -80,32 +75,10 @@ def register(
     (k, 2, 3) pairs of a model point and a patient point, on the surface or inside. "rigid" does not deform the organ.
     A `completer` guesses the hidden surface; "auto" takes the organ's own, if it has learned one that helps.
     """
-    if method not in METHODS:
-        raise NavlibError(f"Unknown method {method!r}. Use one of: {', '.join(METHODS)}.")
-    baselines.check_available(method)
-    cloud, camera = io.read_capture(capture, units=units, space=space)
-    points = thin(cloud)
-    check_usable(points, _name(capture, "The capture"))
-    known = Capture(
-        points,
-        sensor=camera if sensor is None else inputs.checked_point(sensor, "sensor"),
-        landmarks=inputs.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
-        initial=None if initial is None else inputs.checked_pose(initial, "initial pose"),
-    )
+    check_method(method)
+    given = Capture.read(capture, initial=initial, sensor=sensor, landmarks=landmarks, units=units, space=space)
     chosen = choose_completer(completer, checked_organ(organ), method)
-    fitted = locate(organ, known, persist=initial is None)
-    completion = chosen.completion(fitted, points) if chosen else None
-    result = conclude(method, fitted, known, completion)
-    return replace(result, capture=points, method=method, completer=_completer_name(completer, chosen))
 
-
-def _completer_name(choice: object, chosen: Completer | None) -> str:
-    if chosen is None:
-        return "none"
-    if isinstance(choice, str | PathLike) and choice != "auto":
-        return Path(choice).name
-    return type(chosen).__name__.removesuffix("Completer").lower() or "network"
-
-
-def _name(source: object, otherwise: str) -> str:
-    return str(source) if isinstance(source, str | PathLike) else otherwise
+    fitted = locate(organ, given)
+    completion = chosen.completion(fitted, given.points) if chosen else None
+    return conclude(method, fitted, given, completion, completer_name(completer, chosen))

@@ -33,6 +33,15 @@ def choose_completer(choice: Completer | FilePath | None, organ: Organ, method: 
     return choice
 
 
+def completer_name(choice: Completer | FilePath | None, chosen: Completer | None) -> str:
+    """For a result's record."""
+    if chosen is None:
+        return "none"
+    if isinstance(choice, str | PathLike) and choice != "auto":
+        return Path(choice).name
+    return type(chosen).__name__.removesuffix("Completer").lower() or "network"
+
+
 def _read(path: Path) -> Completer:
     if path.suffix.lower() == ".safetensors":
         return completion.load(path)

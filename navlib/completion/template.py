@@ -9,7 +9,7 @@ from navlib import poses
 from navlib.arrays import Floats, Indices, Mask
 from navlib.completion.accuracy import gaps
 from navlib.errors import NavlibError
-from navlib.registration.capture import MIN_POINTS, Capture, check_usable, thin
+from navlib.registration.capture import MIN_POINTS, Capture
 from navlib.registration.inputs import checked_pose
 from navlib.registration.locating import locate
 from navlib.registration.organ import Organ
@@ -41,9 +41,7 @@ class Template:
             return cls(Organ.from_solid(Solid(origin, spacing, occupancy, vertices, faces.astype(np.int32))))
 
     def register(self, cloud: Floats) -> Registration:
-        points = thin(cloud)
-        check_usable(points, "The cloud")
-        return locate(self.organ, Capture(points), persist=True)
+        return locate(self.organ, Capture.read(cloud))
 
     def register_or_refuse(self, cloud: Floats, way_round: str) -> Registration:
         """A completion in the wrong pose looks as good as a right one, so none is made from an untrusted fit."""

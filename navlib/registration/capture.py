@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from navlib import ops, poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io.clouds import Source, read_capture
 from navlib.io.conventions import MAX_MM
+from navlib.registration import inputs
 
 MIN_POINTS = 30
 MAX_POINTS = 20_000_000
@@ -27,6 +30,28 @@ class Capture:
     sensor: Floats | None = None
     landmarks: Floats = field(default_factory=lambda: np.empty((0, 2, 3)))  # a model point and a patient point each
     initial: Floats | None = None
+
+    @classmethod
+    def read(
+        cls,
+        source: Source,
+        *,
+        initial: ArrayLike | None = None,
+        sensor: ArrayLike | None = None,
+        landmarks: ArrayLike | None = None,
+        units: str | None = None,
+        space: str | None = None,
+    ) -> "Capture":
+        """From what a user gives, checked and thinned. A source with one camera brings its own `sensor`."""
+        cloud, camera = read_capture(source, units=units, space=space)
+        points = thin(cloud)
+        check_usable(points, inputs.name_of(source, "The capture"))
+        return cls(
+            points,
+            sensor=camera if sensor is None else inputs.checked_point(sensor, "sensor"),
+            landmarks=inputs.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
+            initial=None if initial is None else inputs.checked_pose(initial, "initial pose"),
+        )
 
     @cached_property
     def outline(self) -> Floats:

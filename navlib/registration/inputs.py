@@ -1,5 +1,6 @@
 """Checks on the arrays that callers pass."""
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ from navlib.io.conventions import MAX_MM
 from navlib.io.poses import checked_rigid
 
 MAX_LANDMARKS = 1_000
+
+
+def name_of(source: object, otherwise: str) -> str:
+    """For messages."""
+    return str(source) if isinstance(source, str | PathLike) else otherwise
 
 
 def is_mesh(geometry: Any) -> bool:

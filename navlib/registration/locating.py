@@ -14,10 +14,10 @@ from navlib.simulation.blas import one_blas_thread
 
 
 @one_blas_thread()
-def locate(organ: Organ, capture: Capture, persist: bool = False) -> Registration:
-    """With `persist`, an untrusted result whose pose is in doubt earns a second, wider search."""
+def locate(organ: Organ, capture: Capture, persist: bool = True) -> Registration:
+    """With `persist`, an untrusted result in a doubtful pose earns a wider search, unless it had a start."""
     earlier: Floats = np.empty((0, 4, 4))
-    for effort in (QUICK, THOROUGH) if persist else (QUICK,):
+    for effort in (QUICK, THOROUGH) if persist and capture.initial is None else (QUICK,):
         starts = np.concatenate([earlier, search(organ, capture, effort)])
         ranking = contest(organ, capture, starts)
         fit = fit_elastic(organ, capture, ranking.best)

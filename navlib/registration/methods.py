@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from navlib.errors import NavlibError
 from navlib.registration import baselines
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
@@ -14,19 +15,34 @@ from navlib.simulation.blas import one_blas_thread
 METHODS = ("elastic", "rigid", *baselines.METHODS)
 
 
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise NavlibError(f"Unknown method {method!r}. Use one of: {', '.join(METHODS)}.")
+    baselines.check_available(method)
+
+
 @one_blas_thread()
-def conclude(method: str, fitted: Registration, capture: Capture, completion: Completion | None) -> Registration:
+def conclude(
+    method: str, fitted: Registration, capture: Capture, completion: Completion | None, completer: str = "none"
+) -> Registration:
     """The answer stands in for the fit, whose covariance grows by the gap between them: a guess never shrinks it."""
-    organ, hypothesis = fitted.organ, fitted.uncertainty.fit.hypothesis
-    if method == "elastic":
-        if completion is None:
-            return fitted
-        warp = Warp.for_hypothesis(organ, refit(fitted.uncertainty, capture, completion))
-    elif method == "rigid":
-        if completion is not None:  # seen from every side, so from no sensor
-            capture = replace(capture, points=baselines.target_points(capture, completion), sensor=None)
-            hypothesis = replace(hypothesis, views=0 * hypothesis.views)
-        warp = Warp.of(organ, fit_rigid(organ, capture, hypothesis.with_modes(0))[0].poses[0])
-    else:
-        warp = baselines.run(method, organ, capture, fitted.rigid, completion)
-    return Registration.judged(replace(fitted.uncertainty, stand_in=warp), capture.landmarks, completion=completion)
+    uncertainty = fitted.uncertainty
+    if method != "elastic":
+        uncertainty = replace(uncertainty, stand_in=_other_warp(method, fitted, capture, completion))
+    elif completion is not None:
+        if (refitted := refit(uncertainty, capture, completion)) is None:
+            completion, completer = None, f"none: the capture overruled {completer}"
+        else:
+            uncertainty = replace(uncertainty, completed=refitted)
+    result = fitted if uncertainty is fitted.uncertainty else Registration.judged(uncertainty, capture.landmarks)
+    return replace(result, completion=completion, given=capture, method=method, completer=completer)
+
+
+def _other_warp(method: str, fitted: Registration, capture: Capture, completion: Completion | None) -> Warp:
+    organ, start = fitted.organ, fitted.uncertainty.fit.hypothesis.with_modes(0)
+    if method != "rigid":
+        return baselines.run(method, organ, capture, fitted.rigid, completion)
+    if completion is not None:  # seen from every side, so from no sensor
+        capture = replace(capture, points=baselines.target_points(capture, completion), sensor=None)
+        start = replace(start, views=0 * start.views)
+    return Warp.of(organ, fit_rigid(organ, capture, start)[0].poses[0])

@@ -26,8 +26,8 @@ TOLERATED_MISFIT_MM = 0.3
 LONGEST_MOVE = 2.0  # in expected errors of the fit
 
 
-def refit(uncertainty: Uncertainty, capture: Capture, completion: Completion) -> Hypotheses:
-    """The organ as the capture and the completion have it, or as the capture alone does if they disagree."""
+def refit(uncertainty: Uncertainty, capture: Capture, completion: Completion) -> Hypotheses | None:
+    """The organ as the capture and the completion have it, or None if they disagree."""
     organ, fit = uncertainty.organ, uncertainty.fit
     if completion.origins is None:
         seen = seen_regions(fit.evidence)
@@ -37,7 +37,7 @@ def refit(uncertainty: Uncertainty, capture: Capture, completion: Completion) ->
         ).hypothesis
     else:
         refitted = _follow_pairs(uncertainty, completion.origins, completion)
-    return fit.hypothesis if _contradicts(uncertainty, capture, refitted) else refitted
+    return None if _contradicts(uncertainty, capture, refitted) else refitted
 
 
 def _contradicts(uncertainty: Uncertainty, capture: Capture, refitted: Hypotheses) -> bool:

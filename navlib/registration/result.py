@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
+from navlib.registration.capture import Capture
 from navlib.registration.clearance import Clearance, measure_clearance
 from navlib.registration.completing import Completion
 from navlib.registration.inputs import checked_point, checked_points, is_mesh
@@ -33,22 +34,18 @@ class Registration:
     landmark_residuals: Floats  # from each warped model landmark to its partner
     uncertainty: Uncertainty
     completion: Completion | None = None  # what the completer guessed, if one was used
-    capture: Floats | None = None  # the captured points that the fit used
+    given: Capture | None = None  # the points that the fit used, and the hints
     method: str = "elastic"
     completer: str = "none"
 
     @classmethod
-    def judged(
-        cls, uncertainty: Uncertainty, landmarks: Floats, anchored: bool = False, completion: Completion | None = None
-    ) -> "Registration":
+    def judged(cls, uncertainty: Uncertainty, landmarks: Floats, anchored: bool = False) -> "Registration":
         """The result of a fit, trusted or not."""
         residuals = np.zeros(0)
         if len(landmarks):
             residuals = np.linalg.norm(uncertainty.warp.forward(landmarks[:, 0]) - landmarks[:, 1], axis=1)
         diagnostics = diagnose(uncertainty)
-        return cls(
-            distrust(diagnostics, landmarks, residuals, anchored), diagnostics, residuals, uncertainty, completion
-        )
+        return cls(distrust(diagnostics, landmarks, residuals, anchored), diagnostics, residuals, uncertainty)
 
     @classmethod
     def load(cls, path: FilePath, organ: Organ | None = None) -> "Registration":
@@ -74,6 +71,11 @@ class Registration:
     @property
     def organ(self) -> Organ:
         return self.uncertainty.organ
+
+    @property
+    def capture(self) -> Floats | None:
+        """The captured points that the fit used."""
+        return self.given.points if self.given else None
 
     @property
     def rigid(self) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, damaged, reading
 from navlib.registration import storage
+from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
 from navlib.registration.evidence import Evidence
 from navlib.registration.fit import Fit, Ranking
@@ -32,7 +33,7 @@ MARK = "UNTRUSTED_"  # starts the name of every file made from an untrusted resu
 _CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(Registration, Diagnostics, Completion, Uncertainty, Warp, Lattice),
+        *(Registration, Diagnostics, Capture, Completion, Uncertainty, Warp, Lattice),
         *(Fit, Ranking, Hypotheses, Evidence, Hints, LoadPrior),
     )
 }

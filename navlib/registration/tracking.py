@@ -63,15 +63,15 @@ class Tracker:
         cloud, sensor = io.read_capture(frame, units=units, space=space)
         points = _sample(cloud)
         if len(points) < MIN_POINTS:
-            return replace(self._last, reason=_EMPTY if self._anchor else _NOT_FOUND, capture=None)
-        return replace(self._find(points, sensor), capture=points)
+            return replace(self._last, reason=_EMPTY if self._anchor else _NOT_FOUND, given=None)
+        return replace(self._find(points, sensor), given=Capture(points, sensor))
 
     def _find(self, points: Floats, sensor: Floats | None) -> Registration:
         if not self._units_confirmed:  # later, a tiny blob is only an occluded frame
             check_usable(points, "The frame")
             self._units_confirmed = True
         if self._anchor is None:
-            found = locate(self.organ, Capture(points, sensor))
+            found = locate(self.organ, Capture(points, sensor), persist=False)
             return self._restart(found) if found.trusted else found
 
         capture = Capture(points)
@@ -94,7 +94,7 @@ class Tracker:
 
     def _restart(self, found: Registration) -> Registration:
         """From here on, the loads to explain are those that are added to this shape."""
-        fit = found.uncertainty.fit
+        fit = replace(found.uncertainty.fit, hypothesis=found.uncertainty.hypothesis)
         (response,), _ = self.organ.modes.straighten(fit.hypothesis.weights)
         prior = replace(LoadPrior.for_view(self.organ, seen_regions(fit.evidence)), mean=response)
         self._last, self._fit, self._rival = found, replace(fit, prior=prior), fit.hypothesis

@@ -28,7 +28,10 @@ _CHECK_MODEL = "Check that the model is this patient's and is not mirrored"
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """The figures that trust rests on. Lengths are in mm."""
+    """The figures that trust rests on. Lengths are in mm.
+
+    They describe the elastic fit of the capture alone. The expected error and the strain also cover the answer given.
+    """
 
     expected_error: float  # RMS error at a point, averaged through the organ
     noise: float  # scatter of the captured points about their neighbours
@@ -45,6 +48,9 @@ def diagnose(uncertainty: Uncertainty) -> Diagnostics:
     organ, fit, ranking = uncertainty.organ, uncertainty.fit, uncertainty.ranking
     placed = ranking.hypotheses.place(organ.probes, organ.probe_modes)
     rivals = np.linalg.norm(placed - placed[0], axis=2).mean(axis=1) > RIVAL_MM
+    shapes = [organ.modes.displacements(fit.hypothesis.weights[0])]
+    if uncertainty.stand_in or uncertainty.completed:
+        shapes.append(uncertainty.warp.displacements)
     return Diagnostics(
         expected_error=uncertainty.expected_error,
         noise=float(fit.evidence.noise[0]),
@@ -53,7 +59,7 @@ def diagnose(uncertainty: Uncertainty) -> Diagnostics:
         inliers=fit.evidence.inliers,
         seen=seen_share(organ, fit.evidence),
         deformation=float(np.linalg.norm(fit.hypothesis.weights)),
-        strain=_strain(organ, organ.modes.displacements(fit.hypothesis.weights[0])),
+        strain=max(_strain(organ, shape) for shape in shapes),
         lead=float(ranking.costs[rivals].min() - ranking.costs[0]) if rivals.any() else None,
     )
 

@@ -10,6 +10,7 @@ from navlib import poses
 from navlib.arrays import Floats
 from navlib.registration.evidence import LEAST_MISFIT_MM
 from navlib.registration.fit import FULL, Fit, Ranking, seen_regions
+from navlib.registration.hypotheses import Hypotheses
 from navlib.registration.organ import Organ
 from navlib.registration.prior import invert
 from navlib.registration.warp import Warp
@@ -44,11 +45,17 @@ class Uncertainty:
     fit: Fit
     ranking: Ranking
     stand_in: Warp | None = None  # another method's answer, which is given in place of the fit's
+    completed: Hypotheses | None = None  # the fit as a completion moved it
+
+    @property
+    def hypothesis(self) -> Hypotheses:
+        """The elastic method's answer."""
+        return self.fit.hypothesis if self.completed is None else self.completed
 
     @cached_property
     def warp(self) -> Warp:
         """The answer given."""
-        return self.stand_in or Warp.for_hypothesis(self.organ, self.fit.hypothesis)
+        return self.stand_in or Warp.for_hypothesis(self.organ, self.hypothesis)
 
     def covariance(self, points: Floats) -> Floats:
         covariance = np.empty((len(points), 3, 3))
@@ -78,6 +85,8 @@ class Uncertainty:
         modes, turned = self.organ.region_modes[:VIEW_SAMPLES], normals @ hypothesis.poses[0, :3, :3].T
         rows = (turned[:, None] @ self._factors(points, modes))[:, 0]
         rows /= FULL.correlation * float(self.fit.evidence.spread[0] + LEAST_MISFIT_MM)
+        if self.stand_in:  # No view closes the gap to another method.
+            rows[:, -1] = 0
         chosen = targets[:: len(targets) // CHUNK + 1]
         factors = self._factors(chosen, self.organ.modes_at(chosen))
         stakes = np.tensordot(factors, factors, ((0, 1), (0, 1)))
@@ -94,7 +103,7 @@ class Uncertainty:
         if best is None:
             return None
         return NextView(
-            centre=hypothesis.place(points, modes)[0, best].tolist(),
+            centre=self.warp.forward(points[best, None])[0].tolist(),
             normal=turned[best].tolist(),
             radius=VIEW_RADIUS_MM,
             expected_error_now=self._mean_rms(factors),
@@ -106,14 +115,14 @@ class Uncertainty:
         return float(np.sqrt(variances.clip(0) + 3 * self._blur2).mean())
 
     def _factors(self, points: Floats, modes: Floats) -> Floats:
-        """(points, 3, causes) in the patient's frame: the fit's own spread, rival fits, and what a stand-in omits."""
+        """(points, 3, causes) in the patient's frame: the fit's own spread, rival fits, and the gap to the answer."""
         hypothesis = self.fit.hypothesis
         pose, (placed,) = hypothesis.poses[0], hypothesis.place(points, modes)
         twists = poses.twist_jacobians(poses.apply_inverse(pose, placed) - self.organ.centre)
         own = pose[:3, :3] @ np.tensordot(np.concatenate([twists.astype(np.float32), modes], axis=2), self.root, 1)
         rivals = self.ranking.hypotheses.place(points, modes)
         departures = (rivals[1:] - rivals[0]) * np.sqrt(self._rival_shares[1:, None, None])
-        omitted = placed - (self.stand_in.forward(points) if self.stand_in else placed)
+        omitted = placed - (self.stand_in.forward(points) if self.stand_in else self.hypothesis.place(points, modes)[0])
         return np.concatenate([own, departures.transpose(1, 2, 0), omitted[..., None]], axis=2)
 
     @cached_property

@@ -90,3 +90,20 @@ def test_a_completer_that_is_not_there_is_named(narrow, completer, words):
 def test_a_malformed_completion_is_refused(points):
     with pytest.raises(navlib.NavlibError, match="completion's points"):
         guessing(points, 1.0)
+
+
+def test_an_overruled_completion_is_not_shown_as_used(narrow):
+    result = narrow.register(guessing(narrow.surface + 12, 0.01, narrow.origins))
+    assert result.completion is None
+    assert "overruled" in result.summary()["completer"]
+
+
+def test_tracking_goes_on_from_the_completed_shape(liver, narrow):
+    start = narrow.register(guessing(narrow.surface, 0.25, narrow.origins))
+    assert start.trusted
+    assert narrow.error(navlib.Tracker(liver, start).update(narrow.cloud)) < 0.6 * narrow.error(narrow.alone)
+
+
+def test_no_view_promises_to_mend_a_rigid_answer(narrow):
+    result = narrow.register(None, method="rigid")
+    assert result.next_view(narrow.targets)["expected_error_after"] > narrow.moved(result)

@@ -1,3 +1,4 @@
+import inspect
 import json
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pyvista as pv
 import navlib
 from navlib.io.archives import read_archive, unaltered, write_archive
 from navlib.io.structures import Structure
+from navlib.registration import saving
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +73,7 @@ def test_a_field_that_the_file_lacks_takes_its_default(saved):
         ("tree", lambda tree: str(tree).replace('"Warp"', '"Popen"'), "damaged"),
         ("result.uncertainty.fit.information", lambda matrix: matrix[1:], "damaged"),
         ("result.uncertainty.stand_in.pose", lambda pose: pose * np.nan, "damaged"),
-        ("result.capture", lambda points: np.array([{}]), "damaged"),
+        ("result.given.points", lambda points: np.array([{}]), "damaged"),
     ],
 )
 def test_an_altered_file_is_refused(saved, key, change, message):
@@ -100,3 +102,26 @@ def test_what_is_no_result_is_refused(saved, liver, tmp_path):
     for path, message in ((saved, "cut short"), (tmp_path / "a.organ", "no result file"), (tmp_path, "no such file")):
         with pytest.raises(navlib.NavlibError, match=message):
             navlib.Registration.load(path)
+
+
+FIELDS_OF_VERSION_1 = {
+    "Registration": "reason diagnostics landmark_residuals uncertainty completion given method completer",
+    "Diagnostics": "expected_error noise misfit broad_misfit inliers seen deformation strain lead",
+    "Capture": "points sensor landmarks initial",
+    "Completion": "points errors origins",
+    "Uncertainty": "organ fit ranking stand_in completed",
+    "Warp": "lattice displacements pose tissue",
+    "Lattice": "origin spacing shape nodes cells fill",
+    "Fit": "hypothesis evidence prior information",
+    "Ranking": "hypotheses costs",
+    "Hypotheses": "poses weights views",
+    "Evidence": "information gradient views residuals squared_distances beliefs regions spread noise misfit hints",
+    "Hints": "information gradient costs",
+    "LoadPrior": "organ hidden variances size mean",
+}
+
+
+@pytest.mark.parametrize("name", FIELDS_OF_VERSION_1)
+def test_stored_fields_keep_their_names(name):
+    """Patients' files name these. To change one, raise the format's version and migrate."""
+    inspect.signature(saving._CLASSES[name]).bind(**dict.fromkeys(FIELDS_OF_VERSION_1[name].split()))

@@ -50,7 +50,7 @@ def overlaps(canvas):
 
 
 def test_the_overlay_is_to_scale_and_marks_distrust(case):
-    canvas = paint_overlay(Scene(Anatomy(case.organ), replace(case.result, capture=None)))
+    canvas = paint_overlay(Scene(Anatomy(case.organ), replace(case.result, given=None)))
     assert tumour_by_the_scale_bar(canvas.image, canvas, np.s_[:780]) == pytest.approx(TUMOUR_MM, rel=0.08)
     doubted = paint_overlay(Scene(Anatomy(case.organ), case.doubted))
     assert (alarmed(canvas.image), alarmed(doubted.image), overlaps(canvas), overlaps(doubted)) == (False, True, [], [])
@@ -113,7 +113,7 @@ def test_a_drawing_lives_in_the_users_plotter_and_leaves_it_as_it_was(case):
 
 
 def test_a_gif_plays_a_sequence_and_marks_its_lost_frames(case, tmp_path, capfd):
-    empty = replace(case.result, reason="The frame shows too few points.", capture=None)
+    empty = replace(case.result, reason="The frame shows too few points.", given=None)
     viewer = view.Viewer([empty, case.result, case.doubted], size=SIZE)
     viewer.save(tmp_path / "play.gif")
     assert [alarmed(frame) for frame in ImageSequence.Iterator(Image.open(tmp_path / "play.gif"))] == [

@@ -72,8 +72,8 @@ def checked_trials(patient: Patient) -> list[Trial]:
 
 
 def _trial(organ: Organ, case: Case) -> Trial:
-    points = thin(io.read_cloud(case.cloud))
-    check_usable(points, "The capture")
+    capture = Capture.read(case.cloud, sensor=case.sensor, initial=case.initial)
+    points = capture.points
     targets = inputs.checked_points(case.targets, "targets").reshape(-1, 3)
     truth = inputs.checked_points(case.truth, "true targets").reshape(-1, 3)
     if not len(targets) == len(truth) > 0:
@@ -87,11 +87,6 @@ def _trial(organ: Organ, case: Case) -> Trial:
         surface = surface[ops.farthest_points(surface, min(SURFACE_POINTS, len(surface)))]
         if np.quantile(_distances(points, surface), 0.1) > ASTRAY_MM / 3:
             raise NavlibError("The capture does not lie on the true surface. Give both in the same units and frame.")
-    capture = Capture(
-        points,
-        sensor=None if case.sensor is None else inputs.checked_point(case.sensor, "sensor"),
-        initial=None if case.initial is None else inputs.checked_pose(case.initial, "initial pose"),
-    )
     return Trial(case, capture, targets, truth, surface)
 
 

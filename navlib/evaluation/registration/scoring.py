@@ -20,6 +20,7 @@ from navlib.registration.result import Registration
 SEEN_MM = 20.0  # a target this close to the captured surface is in the seen region
 TRUE_SURFACE_MM = 0.5
 CHI2_95_3D = 7.815
+OVERRULED = "The completion contradicts the capture."
 
 Value = TypeVar("Value")
 
@@ -56,7 +57,7 @@ def score(
 ) -> Iterator[tuple[str, str, Score]]:
     """The steps of `navlib.register` for each completer and its methods. Shared steps run once, and count for all."""
     capture = replace(trial.capture)  # without what it has cached, which would not be timed
-    fitted, fit_seconds = _timed(locate, organ, capture, capture.initial is None)
+    fitted, fit_seconds = _timed(locate, organ, capture)
     seen = ops.knn(trial.truth, capture.outline, 1)[0][:, 0] < SEEN_MM
     for name, (completer, methods) in jobs.items():
         (completion, refusal), seconds = _timed(_complete, completer, fitted, capture.points)
@@ -75,7 +76,7 @@ def score(
                 method_seconds=own_seconds + warp_seconds,
                 estimated_visible=fitted.diagnostics.seen,
                 estimated_noise=fitted.diagnostics.noise,
-                refusal=refusal,
+                refusal=OVERRULED if completion and not result.completion else refusal,
             )
             yield name, method, figures
 
