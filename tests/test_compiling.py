@@ -1,11 +1,9 @@
-import errno
 import os
 import runpy
 import stat
 import sys
 import tempfile
 from importlib.util import module_from_spec, spec_from_file_location
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -31,9 +29,9 @@ def places(monkeypatch, tmp_path):
     for folder in (chosen, home, temporary):
         folder.mkdir(0o700)
     monkeypatch.setattr(compiling.config, "CACHE_DIR", str(chosen))
-    monkeypatch.setattr(compiling, "user_cache_dir", lambda *_: str(home / "navlib"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    for name in ("cache_folder", "_warn", "_source_stamp"):
+    for name in ("cache_folder", "_helpers_digest"):
         monkeypatch.setattr(compiling, name, getattr(compiling, name).__wrapped__)
     return chosen, home, temporary
 
@@ -59,26 +57,11 @@ def start(places, monkeypatch, tmp_path):
 def test_each_variant_is_compiled_once_and_again_when_an_imported_constant_changes(start):
     assert [start(1), start(0.5), start(1), start(0.5)] == [(2, True), (1.5, True), (2, False), (1.5, False)]
     assert start(1, step=5) == (6, True)
-    assert len(list(compiling.cache_folder().iterdir())) == 1
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:900] + bytes(64) + data[964:]])
-def test_a_damaged_entry_is_replaced(start, damage):
+def test_other_libraries_keep_their_own_cache(places, start):
     start()
-    (entry,) = compiling.cache_folder().iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
-    assert [start(), start()] == [(2, True), (2, False)]
-
-
-def test_a_full_disk_costs_only_time(start, monkeypatch):
-    def full(path, _):
-        path.touch()
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", full)
-    with pytest.warns(UserWarning, match="No space left"):
-        assert start() == (2, True)
-    assert not list(compiling.cache_folder().iterdir())
+    assert str(places[0]) == compiling.config.CACHE_DIR
 
 
 def test_folders_that_others_can_write_to_are_passed_over(places, start):
@@ -92,16 +75,17 @@ def test_folders_that_others_can_write_to_are_passed_over(places, start):
     assert folder in compiling.cache_folder().parents
 
 
-def test_an_entry_is_not_loaded_once_others_can_write_beside_it(start):
-    start()
-    compiling.cache_folder().chmod(0o1777)
-    assert start() == (2, True)
+def test_a_folder_that_was_left_open_or_is_a_link_is_passed_over(places):
+    chosen, home, temporary = places
+    (first := compiling.cache_folder()).chmod(0o755)
+    (home / first.name).symlink_to(chosen)
+    assert temporary in compiling.cache_folder().parents
 
 
 @pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can give a folder away")
 def test_a_folder_of_another_user_or_group_is_passed_over(places):
     _, home, temporary = places
-    os.chown(compiling.cache_folder().parent, 12345, -1)
+    os.chown(compiling.cache_folder(), 12345, -1)
     os.chown(home, -1, 12345)
     home.chmod(0o770)
     assert temporary in compiling.cache_folder().parents

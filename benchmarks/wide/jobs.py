@@ -13,14 +13,13 @@ COMMANDS = {
     "track": "track {common}/liver.organ {files}/frames --out a",
     "view": "view {common}/liver.result --picture a.png",
     "simulate": "simulate {common}/liver.organ --count {size} --out a",
-    "train": "train {common}/cases --network msenet --samples 32 --searches 8 --out a.safetensors",
+    "train": "train {common}/cases --network msenet --samples 16 --searches 4 --out a.safetensors",
     "complete": "complete {weights}/liver_msenet.safetensors {files}/capture.ply a.ply",
     "demo": "demo --picture a.png",
     "demo-vessel": "demo vessel --picture a.png",
     "evaluate-registration": "evaluate registration {common}/liver.organ --deformations 1 --visible 0.3 --noise 1 "
     "--methods elastic,rigid --out a",
-    "evaluate-completion": "evaluate completion liver {common}/cases --networks pcn --samples 8 --cases 1 "
-    "--searches 4 --out a",
+    "evaluate-completion": "evaluate completion intra generated-vessels --networks pcn --samples 8 --cases 1 --out a",
 }
 _ASKED = ["", "evaluate", *(name.replace("evaluate-", "evaluate ") for name in COMMANDS if name != "demo-vessel")]
 HELP = {"import": ["navlib.errors"]} | {

@@ -34,7 +34,7 @@ def main(name, size, folder, clock, launched):
         if name in ONCE or (inputs.size > 1 and times[0] > LONG_SECONDS):
             break
     compiling = sys.modules.get("navlib.compiling")
-    entries = compiling.cache_folder().glob("*.kernel") if compiling else []
+    entries = compiling.cache_folder().rglob("*.nbc") if compiling else []
     compiled = any(entry.stat().st_mtime > launched for entry in entries)
     cold = ends[0] - (0 if clock == "cpu" else launched)
     print("\n" + json.dumps([cold, times[0], statistics.median(times[1:]) if times[1:] else None, compiled]))

@@ -74,7 +74,7 @@ def load_or_prepare(path: Path, label: str | list[str] | None, units: str | None
 
 def _prepare(model: Path, **settings: Any) -> "Organ":
     if sys.stderr.isatty():
-        typer.echo("Preparing the organ...", err=True)
+        typer.echo("Preparing the organ (the first run also compiles navlib's kernels)...", err=True)
     return navlib.prepare(model, **settings)
 
 
