@@ -17,7 +17,7 @@ from navlib.registration.locating import locate
 from navlib.registration.methods import check_method, conclude
 from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
-from navlib.registration.sites import check_convention
+from navlib.registration.sites import check_assumed
 from navlib.registration.warming import compile_kernels
 from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.solid import solidify
@@ -43,8 +43,7 @@ def prepare(
     surface, parts, assumed = read_anatomy(model, label=label, structures=structures, units=units, space=space)
     with one_blas_thread():
         organ = replace(Organ.from_solid(solidify(*surface, name_of(model, "The model"))), stored_structures=parts)
-    for target in assumed:
-        check_convention(target, organ, None, None)
+    check_assumed(assumed, organ, units, space)
     compile_kernels(organ)
     return organ
 

@@ -18,14 +18,16 @@ GROOVE_MM = 12.0  # the radius of the widest furrow that a vessel fills; beyond 
 COMPACT = 1.4  # spread, over that of a ball of the same volume: 1.3 for a tumour thrice as long as wide
 _TUMOUR = re.compile(r"tumou?r|lesion|metasta|carcinoma|neoplasm|\bmass\b|\bhcc\b|\bcrlm\b")
 _NEIGHBOUR = re.compile(r"gall|adrenal|kidney|renal|cava\b|\bivc\b|aorta|stomach|pancrea|duoden|colon\b|lung|\brib")
+_OF_THE_LIVER = re.compile(r"hepat|liver")
 
 
 def needed_contact(name: str, organ: str) -> float:
     """How much of a segment of this name must face the organ of that name for it to be a part."""
     name = name.replace("_", " ").casefold()
-    if _NEIGHBOUR.search(name) and not _NEIGHBOUR.search(organ.casefold()) and "hepatic" not in name:
-        return np.inf
-    return ATTACHED if _TUMOUR.search(name) else ENCLOSED
+    tumour = bool(_TUMOUR.search(name))
+    if _NEIGHBOUR.search(name) and not _NEIGHBOUR.search(organ.casefold()) and not _OF_THE_LIVER.search(name):
+        return ENCLOSED if tumour else np.inf  # a "colon metastasis" is named for where it came from
+    return ATTACHED if tumour else ENCLOSED
 
 
 def contact(segment: Mask, organ: Mask, spacing: Floats) -> float:

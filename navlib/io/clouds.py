@@ -77,14 +77,20 @@ def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats,
         pose = source.pose if pose is None else pose
         points = replace(source, pose=pose, units=source.units or units).points()
         return frame.to_navlib(points), frame.to_navlib(np.zeros(3) if pose is None else np.asarray(pose)[:3, 3])
-    points = _read_one(source, units, space)
+    points, stated = _read_one(source, units, space)
     if pose is None:
         return points, None
-    pose = checked_camera_pose(pose, Convention.of(units, None).factors[2])
+    if stated != (assumed := Convention.of(units, space)):
+        raise NavlibError(
+            f"{source}: this file is in {stated.units} and {stated.space}, and its camera's pose is taken for one in "
+            f"{assumed.units} and {assumed.space}. If the pose belongs to the file's own axes, give --capture-units "
+            f"{stated.units} --capture-space {stated.space}. In Python, give units= and space=, and the pose in mm."
+        )
+    pose = checked_camera_pose(pose, stated.factors[2])
     return frame.to_navlib(poses.apply(pose, frame.from_navlib(points))), frame.to_navlib(pose[:3, 3])
 
 
-def _read_one(source: Any, units: str | None, space: str | None) -> Floats:
+def _read_one(source: Any, units: str | None, space: str | None) -> tuple[Floats, Convention]:
     if isinstance(source, str | PathLike):
         path = input_file(source, "capture", CLOUD_SUFFIXES)
         values, convention = read_points(path, units, space)
@@ -94,7 +100,7 @@ def _read_one(source: Any, units: str | None, space: str | None) -> Floats:
     finite = np.isfinite(points)
     if not finite.all():
         points = points.compress(finite[:, 0] & finite[:, 1] & finite[:, 2], axis=0)
-    return convention.to_navlib(points)
+    return convention.to_navlib(points), convention
 
 
 def point_rows(values: Any, name: str) -> Floats:
@@ -118,7 +124,8 @@ def read_points(path: Path, units: str | None, space: str | None) -> tuple[Any, 
     if suffix == ".pcd":
         return _read_pcd(path), assumed
     if suffix == MARKUPS_SUFFIX:
-        return Markups(path).points, Convention()
+        markups = Markups(path)
+        return markups.convention.from_navlib(markups.points), markups.convention
     if suffix in TABLE_SUFFIXES:
         table = Table(path)
         (triple,) = table.triples(1, extras=True)

@@ -63,8 +63,8 @@ def read_anatomy(
     structures: Structures = (),
     units: str | None = None,
     space: str | None = None,
-) -> tuple[Model, dict[str, Structure], list[Target]]:
-    """The organ, its structures by name, and those of them whose units and frame were only assumed.
+) -> tuple[Model, dict[str, Structure], list[Target | str]]:
+    """The organ, its structures by name, and the files and names of those whose units and frame were only assumed.
 
     A label map gives every segment that is part of the organ. `structures` adds other segments, files, meshes or
     points; a mapping names them, and a mesh or an array needs a name.
@@ -74,7 +74,7 @@ def read_anatomy(
     names = label_map.names() if label_map else {}
     segments = {segment: names[segment] for segment in parts}
     found: list[tuple[str, Structure]] = []
-    assumed = []
+    assumed: list[Target | str] = []
     for name, given in _named(structures):
         is_path = isinstance(given, PathLike) or (isinstance(given, str) and suffix_of(Path(given)) in _FILE_SUFFIXES)
         if is_path and suffix_of(Path(given)) in IMAGE_SUFFIXES:
@@ -92,6 +92,7 @@ def read_anatomy(
             raise NavlibError("A structure that is a mesh or an array needs a name. Give structures={'tumour': mesh}.")
         else:
             found.append((name, _given_structure(name, given, convention)))
+            assumed.append(str(name))
     if label_map:
         found[:0] = [(name, _segment_structure(label_map, segment, physical)) for segment, name in segments.items()]
     if repeated := [name for name, uses in Counter(str(name) for name, _ in found).items() if uses > 1]:

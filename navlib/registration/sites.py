@@ -53,8 +53,27 @@ def check_convention(target: Target, organ: Organ, units: str | None, space: str
 
     `units` and `space` are what the user has said of the targets. That is never doubted.
     """
-    read_as = target.convention
-    points = _sample(target.points)
+    if doubt := _doubt(target.points, target.convention, organ, units, space):
+        cause, other = doubt
+        raise NavlibError(
+            f"{target.path}: {cause}. Say which it is with --target-units {other.units} --target-space {other.space},"
+            " or correct the model's --units and --space. In Python, give what navlib.io.read_target returns for those."
+        )
+
+
+def check_assumed(structures: list[Target | str], organ: Organ, units: str | None, space: str | None) -> None:
+    """The same for an organ's structures: files, and the names of those that were given as meshes or points."""
+    for each in structures:
+        if isinstance(each, Target):
+            check_convention(each, organ, None, None)
+        elif doubt := _doubt(organ.stored_structures[each].points, Convention.of(units, space), organ, units, space):
+            raise NavlibError(f"The structure {each!r}: {doubt[0]}. Say which it is with units= and space=.")
+
+
+def _doubt(
+    points: Floats, read_as: Convention, organ: Organ, units: str | None, space: str | None
+) -> tuple[str, Convention] | None:
+    points = _sample(points)
     # Metres taken for millimetres huddle at the origin, which may well be inside the organ.
     huddled = units is None and 0 < np.abs(points).max() < 2
     share = 0.0 if huddled else _in_organ(organ, points).mean()
@@ -63,13 +82,10 @@ def check_convention(target: Target, organ: Organ, units: str | None, space: str
             other = Convention(other_units, other_space)
             trial = other.to_navlib(read_as.from_navlib(points))
             if np.abs(trial).max() >= 2 and _in_organ(organ, trial).mean() >= max(0.8, share + 0.3):
-                raise NavlibError(
-                    f"{target.path}: read in {read_as.units} and {read_as.space}, this target lies"
-                    f" {'at the origin' if huddled else 'outside the organ'}; in {other.units} and {other.space} it"
-                    f" lies inside. Say which it is with --target-units {other.units} --target-space {other.space},"
-                    " or correct the model's --units and --space."
-                    " In Python, give what navlib.io.read_target returns for those."
-                )
+                place = "at the origin" if huddled else "outside the organ"
+                cause = f"read in {read_as.units} and {read_as.space}, this target lies {place}"
+                return f"{cause}; in {other.units} and {other.space} it lies inside", other
+    return None
 
 
 def locate(sites: list[Site], result: Registration) -> list[dict[str, Any]]:

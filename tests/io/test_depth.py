@@ -44,6 +44,14 @@ def test_one_camera_gives_its_position_in_the_frame_of_the_points():
     assert read_capture(DepthImage(DEPTH, MATRIX))[1].tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize(("head", "stated"), [("r,a,s", {"space": "RAS"}), ("x [m],y [m],z [m]", {"units": "m"})])
+def test_a_pose_is_not_guessed_for_a_file_that_states_its_own_convention(saved, head, stated):
+    view = saved("a.csv", f"{head}\n1,2,3\n"), POSE
+    with pytest.raises(NavlibError, match="its camera's pose is taken for"):
+        read_cloud(view)
+    np.testing.assert_allclose(read_cloud(view, **stated), read_cloud((np.array([[1, 2, 3]]), POSE), **stated))
+
+
 def test_several_captures_are_one_without_a_single_camera(tmp_path):
     np.save(tmp_path / "a.npy", POINTS[:7])
     views = [DepthImage(DEPTH, MATRIX, pose=POSE), (tmp_path / "a.npy", OTHER), pv.PolyData(POINTS[:2]), POINTS[:1]]

@@ -71,6 +71,15 @@ def test_a_tumour_that_hangs_from_the_surface_is_known_by_its_name_or_as_the_onl
     assert (model.vertices[:, 0].max() > 50, len(structures) == 1) == (joined, joined)
 
 
+@pytest.mark.parametrize(
+    ("name", "centre", "joined"),
+    [("colon metastasis", 10, True), ("liver_lung_met", 10, True), ("renal mass", 44, False)],
+)
+def test_a_tumour_named_after_a_neighbour_is_a_part_if_it_lies_within(tmp_path, name, centre, joined):
+    shapes = {"liver": SHAPES["liver"], name: ball((0, 0, centre), 12)}
+    assert list(read_anatomy(write(tmp_path / "a.seg.nrrd", shapes))[1]) == [name] * joined
+
+
 def test_a_margin_drawn_over_the_organ_in_another_layer_adds_no_tissue(tmp_path):
     layers = sitk.GetImageFromArray(np.stack([SHAPES["liver"], ball((28, 0, 0), 16)], -1).astype(np.uint8), True)
     layers.SetSpacing((2, 2, 2))
@@ -85,7 +94,8 @@ def test_files_meshes_and_points_are_read_in_the_models_convention(egg, saved, t
     write(tmp_path / "lesion.nii.gz", {"": SHAPES["core"]}, named=False)
     marks = saved("marks.csv", "label,x,y,z\nA,1,2,3\n")
     given = [tmp_path / "lesion.nii.gz", str(marks), {"ball": pv.Sphere(center=(1, 2, 3)), "tip": (1, 2, 3)}]
-    _, structures, _ = read_anatomy(egg, structures=given, space="RAS")
+    _, structures, assumed = read_anatomy(egg, structures=given, space="RAS")
+    assert [assumed[0].path, *assumed[1:]] == [marks, "ball", "tip"]
     centres = {name: np.round(structure.mesh().center).tolist() for name, structure in structures.items()}
     assert centres == {"lesion": [0, -32, 0]} | {name: [-1, -2, 3] for name in ("marks", "ball", "tip")}
     assert structures["marks"].labels == ("A",)

@@ -5,8 +5,10 @@ import pytest
 import pyvista as pv
 
 import navlib
+from navlib import ops
 from navlib.io.structures import Structure
 from navlib.registration.modes import POISSON
+from navlib.registration.sites import check_assumed
 from navlib.simulation.elasticity import Body
 from navlib.simulation.sampling import sample_inside
 
@@ -37,6 +39,16 @@ def test_straighten_gives_its_own_derivative(liver):
     (before,), (bend,) = liver.modes.straighten(weights)
     (after,), _ = liver.modes.straighten(weights + nudge)
     np.testing.assert_allclose(after - before, nudge - bend @ nudge[: bend.shape[1]], atol=1e-10)
+
+
+def test_a_mesh_that_fits_only_when_mirrored_is_refused_unless_its_frame_is_stated(liver):
+    inner = sample_inside(liver.solid, 500, 0)
+    mirrored = inner * (-1, -1, 1)
+    outer = mirrored[ops.knn(mirrored, liver.solid.vertices.astype(float), 1)[0][:, 0] > 10]
+    organ = replace(liver, stored_structures={"tumour": Structure.of_points(outer[~liver.contains(outer)])})
+    with pytest.raises(navlib.NavlibError, match=r"'tumour'.* outside the organ; in mm and RAS it lies inside"):
+        check_assumed(["tumour"], organ, None, None)
+    check_assumed(["tumour"], organ, None, "LPS")
 
 
 LEARNED = {"a/b": np.arange(6, dtype=np.int8).reshape(2, 3), "": np.array(np.inf), "half": np.ones(0, np.float16)}
