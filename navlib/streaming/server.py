@@ -21,7 +21,7 @@ from navlib.streaming.inbox import OWN_PREFIX, Frame, Inbox
 from navlib.streaming.replies import Replies, Status
 from navlib.streaming.survey import Placement
 
-POSE_LIFE = 0.25  # of the time after which a frame is stale: hands move faster than organs
+POSE_SECONDS = 0.25  # for which a TRANSFORM counts: hands move faster than organs
 IDLE_SECONDS = 0.05  # between frames that are further apart, the clearance follows the instrument at this pace
 
 _WAITING = Status("WAITING", "No frame has been answered since this client connected.")
@@ -54,7 +54,7 @@ class TrackingServer:
         _check(tracker, host, [device, instrument, camera], stale_after)
         self._tracker, self._stale_after = tracker, stale_after
         self._stale = Status("STALE", f"No frame of the last {stale_after:g} s has been answered. Check the sensor.")
-        self._inbox = Inbox(device, instrument, camera, POSE_LIFE * stale_after)
+        self._inbox = Inbox(device, instrument, camera, min(POSE_SECONDS, stale_after))
         self._decoder = Decoder(units, intrinsics, camera)
         self._replies = Replies(tracker.organ)
         self._rehearse()

@@ -102,8 +102,10 @@ def closing():
 
 
 @pytest.fixture
-def serve(closing, organ, start):
-    def server(tracker=None, stale_after=200, **settings):
+def serve(closing, organ, start, monkeypatch):
+    def server(tracker=None, stale_after=200, pose_seconds=50, **settings):
+        if pose_seconds:  # a busy machine answers late
+            monkeypatch.setattr("navlib.streaming.server.POSE_SECONDS", pose_seconds)
         tracker = tracker or navlib.Tracker(organ, start)
         return closing.enter_context(TrackingServer(tracker, port=0, stale_after=stale_after, **settings))
 

@@ -1,6 +1,7 @@
 import json
 import socket
 import threading
+import time
 import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
@@ -201,13 +202,20 @@ def test_the_clearance_follows_the_instrument_and_goes_with_it(serve, connect, c
 
 
 def test_silence_makes_the_instrument_and_then_the_result_stale(serve, connect, cloud):
-    server = serve(stale_after=1.5)
+    server = serve(stale_after=1.5, pose_seconds=None)
     client = connect(server.address)
     assert any(client.ask(instrument(cloud[0]), frame(cloud))["clearances"] for _ in range(10))
     report = client.report()
     assert (report["trusted"], report["clearances"]) == (True, [])
     assert client.report()["state"] == "STALE" == server.status.state
     assert client.shows_nothing("STALE")
+
+
+def test_a_slow_sensor_does_not_make_a_lost_instrument_last(serve, connect, cloud):
+    client = connect(serve(pose_seconds=None).address)
+    client.send(instrument(cloud[0]))
+    time.sleep(0.5)
+    assert client.ask(frame(cloud))["tip"] is None
 
 
 def test_a_result_goes_stale_during_a_slow_frame_whose_own_answer_is_never_shown(serve, connect, organ, start, cloud):
