@@ -25,7 +25,7 @@ Structures = Mapping[str, "pv.DataSet | ArrayLike"]
 MOST_SITES = 40
 CAGE_MM2 = 25  # of each triangle
 _NAMES = {
-    "tumours": r"tumou?r|lesion|metasta|cancer|carcinoma|nodule|cyst|hcc|target",
+    "tumours": r"tumou?r|lesion|metasta|cancer|carcinoma|nodule|cysts?(?![a-z])|hcc|target",
     "vessels": r"vessel|vascul|vein|vena|venous|arter|aorta|portal|cava|duct",
 }
 

@@ -47,5 +47,6 @@ def test_it_shows_an_organ_with_targets_and_registers_a_capture(files, run, tmp_
 def test_a_mistake_is_one_line(run, monkeypatch, tmp_path, words, message):
     monkeypatch.delenv("DISPLAY", raising=False)
     (tmp_path / "frames").mkdir()
+    (tmp_path / "depth.png").touch()
     done = run("view", *words.split())
     assert (done.status, done.err.count("\n"), message in done.err) == (1, 1, True), done
