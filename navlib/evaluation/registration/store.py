@@ -3,11 +3,13 @@
 import hashlib
 import json
 from dataclasses import asdict, fields
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+import navlib
 from navlib.errors import NavlibError
 from navlib.evaluation.registration.scoring import Score
 from navlib.io.files import FilePath, atomic_path, reading
@@ -22,6 +24,12 @@ def digest(*parts: ArrayLike | None) -> str:
         array = np.asarray([] if part is None else part)
         state.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     return state.hexdigest()[:24]
+
+
+@cache
+def code_digest() -> str:
+    """Of navlib's source, since an installation from git changes under one version number."""
+    return digest(*(np.fromfile(path, np.uint8) for path in sorted(Path(navlib.__file__).parent.rglob("*.py"))))
 
 
 def check_folder(out: FilePath) -> Path:

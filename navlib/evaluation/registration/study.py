@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 from tqdm import tqdm
@@ -15,7 +15,7 @@ from navlib.evaluation.registration.cases import Patient, Trial, checked_trials
 from navlib.evaluation.registration.report import write_report
 from navlib.evaluation.registration.scoring import Score, TrueSurface, score
 from navlib.evaluation.registration.statistics import NONE, TRUTH, Results, Row
-from navlib.evaluation.registration.store import Store, digest
+from navlib.evaluation.registration.store import Store, code_digest, digest
 from navlib.io.files import FilePath, input_file, reading
 from navlib.registration import baselines
 from navlib.registration.completing import Completer
@@ -121,7 +121,7 @@ def _tasks(patients: Sequence[Patient], completers: Sequence[FilePath]) -> list[
     tasks = []
     for patient in patients:
         trials, offered, organ = checked_trials(patient), _offered(patient, files), patient.organ
-        model = digest(version("navlib"), organ.solid.vertices, organ.modes.shapes)
+        model = digest(code_digest(), organ.solid.vertices, organ.modes.shapes)
         for trial in trials:
             capture = trial.capture
             key = digest(model, capture.points, capture.initial, capture.sensor, trial.targets, trial.truth)
@@ -149,5 +149,5 @@ def _offered(patient: Patient, files: list[Path]) -> dict[str, tuple[Choice, str
             with reading(path):
                 offered[name] = path, digest(np.fromfile(path, np.uint8))
         else:
-            offered[name] = choice, ""
+            offered[name] = choice, uuid4().hex  # an object may have changed since it was last scored
     return offered

@@ -117,9 +117,11 @@ def test_a_stopped_study_keeps_its_finished_cases(liver, cases, tmp_path, conclu
     with pytest.raises(KeyboardInterrupt):
         evaluate_registration(patients, tmp_path, ["rigid"], ["net"])
     (kept,) = (tmp_path / "scores").iterdir()
-    before, Stopping.stop = kept.read_bytes(), False
+    before, Stopping.stop = json.loads(kept.read_bytes()), False
     assert len(evaluate_registration(patients, tmp_path, ["rigid"], ["net"]).rows) == 4
-    assert kept.read_bytes() == before
+    after = json.loads(kept.read_bytes())
+    assert before.items() <= after.items()
+    assert [key.split()[1] for key in after.keys() - before.keys()] == ["net"]  # an object may have changed
 
 
 def test_a_score_of_the_wrong_type_is_computed_again(liver, cases, tmp_path, no_plots):
