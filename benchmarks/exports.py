@@ -16,7 +16,7 @@ from navlib.simulation.sampling import sample_inside
 from navlib.simulation.sensors import Sensor, capture
 from navlib.simulation.simulator import Recipe, Simulator
 
-CASES = 4
+CASES = 8
 
 
 def with_navlib(folder: Path) -> None:
@@ -46,8 +46,7 @@ def measure(name: str, folder: Path) -> str:
 def write_cases(folder: Path) -> None:
     organ = navlib.prepare(liver_phantom().liver)
     solid, simulator = organ.solid, Simulator(organ.solid)
-    inner = sample_inside(solid, 20_000, 1)
-    points = np.vstack([inner, solid.vertices[::3]])
+    points = np.vstack([sample_inside(solid, 20_000, 1), solid.vertices[::3]])
     print("field.nrrd against warp, by SimpleITK, in mm")
     for seed in range(CASES):
         deformation = simulator.deform(seed, Recipe(size=(4, 8)))
@@ -57,10 +56,9 @@ def write_cases(folder: Path) -> None:
         took, field = time.perf_counter() - start, sitk.ReadImage(path, sitk.sitkVectorFloat64)
         spacing, transform = field.GetSpacing()[0], sitk.DisplacementFieldTransform(field)
         errors = np.linalg.norm([transform.TransformPoint(point) for point in result.warp(points)] - points, axis=1)
-        inside, surface = np.split(errors, [len(inner)])
         print(
-            f"  grid {spacing:.2f}, {path.stat().st_size >> 20:3} MiB, {took:.1f} s: inside at most {inside.max():.3f},"
-            f" surface 99.9% {np.quantile(surface, 0.999):.3f} and at most {surface.max():.3f}"
+            f"  grid {spacing:.2f}, {path.stat().st_size >> 20:3} MiB, {took:.1f} s: at most {errors.max():.3f};"
+            f" {np.sum(errors > 0.1)} of {len(errors):,} inner and surface points are over 0.1"
         )
         if result.trusted:
             kept = result

@@ -118,7 +118,10 @@ def atomic_folder(folder: FilePath, *, index: str, replaces: Collection[str] = (
             new, old = Path(scratch, "new"), Path(scratch, "old")
             new.mkdir()
             old.mkdir()
-            yield new
+            try:
+                yield new
+            except NavlibError as error:  # nobody knows the hidden folder
+                raise NavlibError(str(error).replace(str(new), str(folder))) from error
             if not old.is_dir():
                 raise NavlibError(f"{folder}: another run wrote here meanwhile. Give each run its own folder.")
             folder.mkdir(parents=True, exist_ok=True)

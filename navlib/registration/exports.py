@@ -39,12 +39,18 @@ def write_rigid(result: Registration, destination: FilePath) -> None:
 
 def write_field(result: Registration, destination: FilePath) -> None:
     from navlib.registration.inversion import Inverter
-    from navlib.simulation.sampling import sample_inside
+    from navlib.simulation.sampling import sample_inside, sample_surface
 
     path, organ = _output(result, destination, (".nrrd", ".h5")), result.organ
-    inner = [sample_inside(organ.solid, 50_000, 0)]
-    inner += [structure.points[organ.contains(structure.points)] for structure in organ.stored_structures.values()]
-    field = Inverter(result.uncertainty.warp).field(np.vstack(inner), organ.solid.vertices)
+    solid, lattice = organ.solid, organ.lattice
+    inner = sample_inside(solid, 150_000, 0)
+    points = [solid.vertices, sample_surface(solid.vertices, solid.faces, 250_000, 0)[0], inner]
+    # The warp's creases are sharpest along the lattice's edges.
+    corners = lattice.origin + lattice.spacing * np.rint((inner - lattice.origin) / lattice.spacing)
+    edges = np.where(np.arange(len(inner))[:, None] % 3 == np.arange(3), inner, corners)
+    for each in (lattice.nodes, edges, *(structure.points for structure in organ.stored_structures.values())):
+        points.append(each[organ.contains(each)])
+    field = Inverter(result.uncertainty.warp).field(np.vstack(points))
     if suffix_of(path) == ".h5":
         return images.write_transform(path, _composite(field, result.rigid))
     to_patient = result.rigid @ _index_to_unposed(field)

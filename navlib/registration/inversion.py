@@ -10,10 +10,13 @@ from navlib import compiling, poses
 from navlib.arrays import Floats, Indices
 from navlib.ops.threads import split_range
 from navlib.registration.warp import Warp
+from navlib.simulation.lattice import CORNERS, shape_functions, weighted_rows
 
-COARSEST_MM, FINEST_MM = 2.0, 0.7
-AIM_MM = 0.09  # the warp has creases, which a grid's linear interpolation rounds off
-SURFACE_SHARE = 0.999  # the sharpest lie at thin rims, and would need a grid of gigabytes
+SPACINGS_MM = (2.0, 1.5, 1.15, 0.9)
+AIM_MM = 0.085  # at the points that judge a grid, so that it is within 0.1 mm between them too
+SLACK_MM = 0.05
+FOLD_MM = 0.5  # a point that is missed by more shares its place with another, and no grid serves both
+JUDGING = 5  # one point in so many judges a grid, and does not shape it
 MARGIN_MM = 12.0
 SEED_MM = 4.0
 KNOT_MM = 6.0
@@ -40,6 +43,22 @@ class InverseField:
         places = ((points - self.origin) / self.spacing).T[::-1]
         return np.column_stack([ndimage.map_coordinates(self.shifts[..., n], places, order=1) for n in range(3)])
 
+    def even_out(self, points: Floats, shifts: Floats) -> None:
+        """The warp has creases, which linear interpolation rounds off to one side. Share that error between both."""
+        misses = shifts - self.at(points)
+        sizes = np.linalg.norm(misses, axis=1)
+        creased = (sizes > SLACK_MM / 2) & (sizes < FOLD_MM)
+        cells, places = np.divmod((points[creased] - self.origin)[:, ::-1] / self.spacing, 1)
+        corners = np.ravel_multi_index(tuple((cells.astype(int)[:, None] + CORNERS).T), self.shifts.shape[:3]).T
+        nodes, columns = np.unique(corners, return_inverse=True)
+        weights = weighted_rows(shape_functions(places), columns.reshape(-1, 8), len(nodes))
+        misses, changes = misses[creased], np.zeros((len(nodes), 3))
+        for _ in range(40):
+            left = misses - weights @ changes
+            excess = 1 - SLACK_MM / np.linalg.norm(left, axis=1, keepdims=True).clip(SLACK_MM)
+            changes += weights.T @ (left * excess) / (weights.T @ (excess > 0) + 1e-3)
+        self.shifts[np.unravel_index(nodes, self.shifts.shape[:3])] += changes
+
 
 class Inverter:
     """Inverts one warp in bulk. In a fold, which has no inverse, the nearest tissue wins, and nothing fails."""
@@ -51,17 +70,16 @@ class Inverter:
         moves = (self._moved_grid.reshape(grid.shape) - grid) / lattice.spacing
         self._forward = np.ascontiguousarray(moves, np.float32)
 
-    def field(self, inner: Floats, surface: Floats) -> InverseField:
-        """Around the organ, on a grid that is fine enough for these points of the model."""
-        points, spacing = np.vstack([inner, surface]), COARSEST_MM
-        moved = self._deform(points)
-        while True:
+    def field(self, points: Floats) -> InverseField:
+        """Around the organ, on a grid that is fine enough for a dense sample of the model."""
+        moved, judging = self._deform(points), np.arange(len(points)) % JUDGING == 0
+        for spacing in SPACINGS_MM:
             field = self._solved(self._moved_tissue, spacing)
-            errors = np.linalg.norm(moved + field.at(moved) - points, axis=1)
-            error = float(max(errors[: len(inner)].max(), np.quantile(errors[len(inner) :], SURFACE_SHARE)))
-            if error < AIM_MM or spacing == FINEST_MM:
-                return field
-            spacing = max(0.9 * spacing * AIM_MM / error, FINEST_MM)
+            field.even_out(moved[~judging], (points - moved)[~judging])
+            errors = np.linalg.norm(moved[judging] + field.at(moved[judging]) - points[judging], axis=1)
+            if errors.max() < AIM_MM:
+                break
+        return field
 
     def resample(self, voxels: Any, source: Floats, out: Any, target: Floats, labels: bool) -> None:
         """Fill `out` from `voxels`, both (z, y, x, layer). The matrices take their indices to model and patient."""
