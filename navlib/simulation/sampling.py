@@ -83,7 +83,8 @@ def _running_area(vertices: Floats, faces: Indices) -> Floats:
 
 def draw_faces(rng: np.random.Generator, vertices: Floats, faces: Indices, count: int) -> Indices:
     """(count, 3) triangles of a checked mesh, drawn in proportion to area, in random order."""
-    running = _running_area(np.require(vertices, float, "CW"), np.require(faces, np.int32, "CW"))  # one variant
+    # One compiled variant serves every mesh.
+    running = _running_area(np.require(vertices, float, ("C", "W")), np.require(faces, np.int32, ("C", "W")))
     # One draw from each equal share of the area clumps less than independent draws.
     chosen = np.searchsorted(running, (np.arange(count) + rng.random(count)) * running[-1] / count)
     return faces.take(rng.permutation(chosen), axis=0)

@@ -37,7 +37,7 @@ def train(
     for step in tqdm(range(done, steps), "Training", total=steps, initial=done):
         chosen = np.random.default_rng(step).choice(usable, BATCH)
         *batch, missed = (torch.from_numpy(array[chosen]).float() for array in (*readings, misses))
-        prediction = predict(torch, weights, body, Reading(*batch))
+        prediction = predict(torch, weights, body, Reading._make(batch))
         first, *_, last = (((move @ moves).reshape(missed.shape) - missed).norm(dim=-1) for move in prediction.steps)
         # A hard case counts for more than an easy one, but not in proportion.
         hardness = missed[:, PATCH_COUNT:].norm(dim=-1).mean(1).sqrt()
