@@ -151,7 +151,7 @@ class Viewer:
         assert self.result and self.result.capture is not None
         result = self.result
         completer = result.completer if result.completer in NAMES else "auto"  # a network is not stored with its result
-        sensor = result.given and result.given.sensor  # the other hints led to the result that is being mended
+        sensor = result.given.sensor if result.given else None  # the other hints led to the result that is being mended
         return register(
             result.organ, self.result.capture, sensor=sensor, landmarks=pairs, method=result.method, completer=completer
         )
