@@ -41,14 +41,14 @@ def complete(
     if replaced_inputs([cloud, weights], [out, marked]):
         raise NavlibError(f"{out}: the output would replace an input. Give another name.")
     seen = io.read_cloud(cloud, units=units, space=space)
-    convention = read_points(cloud.expanduser(), units, space)[1]  # which the file may state for itself
+    conventions = read_points(cloud.expanduser(), units, space)[1], io.Convention.of(units, space)
     points, fit = _completed(weights.expanduser(), seen)
     if fit is not None and not fit.trusted:
-        _write(marked, points, convention)
+        _write(marked, points, *conventions)
         typer.secho(f"UNTRUSTED: {fit.reason}", err=True, fg="red", bold=True)
         typer.echo(f"Wrote {marked}. Do not rely on it." + f" {out} is an EARLIER result." * out.exists())
         raise typer.Exit(status.UNTRUSTED)
-    _write(out, points, convention)
+    _write(out, points, *conventions)
     typer.echo(f"Wrote {len(points):,} points: {out}")
 
 
@@ -68,7 +68,8 @@ def _completed(weights: Path, cloud: Floats) -> tuple[Floats, Registration | Non
     return model.complete(cloud, pose=fit.rigid), fit
 
 
-def _write(path: Path, points: Floats, convention: Convention) -> None:
+def _write(path: Path, points: Floats, stated: Convention, assumed: Convention) -> None:
+    """As the input stated, as far as this format can say so. The same options then read both files rightly."""
     import numpy as np
 
     from navlib.io import atomic_path
@@ -77,10 +78,11 @@ def _write(path: Path, points: Floats, convention: Convention) -> None:
     with atomic_path(path) as temporary:
         if path.suffix.lower() == ".npy":
             with temporary.open("wb") as file:
-                np.save(file, convention.from_navlib(points))
+                np.save(file, assumed.from_navlib(points))
         elif path.suffix.lower() == ".csv":
-            np.savetxt(temporary, convention.from_navlib(points), "%.9g", ",", header="x,y,z", comments="")
+            header = "x,y,z" if stated == assumed else ",".join(f"{a} ({stated.units})" for a in stated.space.lower())
+            np.savetxt(temporary, stated.from_navlib(points), "%.9g", ",", header=header, comments="")
         else:
             import pyvista as pv
 
-            write_mesh(temporary, pv.PolyData(points), convention)
+            write_mesh(temporary, pv.PolyData(points), assumed.unless_stated(space=stated.space))

@@ -20,15 +20,14 @@ from navlib.io.files import refuse_to_overwrite, replaced_inputs, unfinished_set
 from navlib.io.markups import MARKUPS_SUFFIX, write_markups
 from navlib.io.meshes import write_mesh
 from navlib.io.structures import Structure
-from navlib.registration.saving import MARK, RESULT_NAME
+from navlib.registration.saving import INDEX_VERSION, MARK, RESULT_NAME, TRACK_INDEX
 from navlib.registration.sites import Site, check_convention, find_sites, locate
 
 if TYPE_CHECKING:
     from navlib import Organ, Registration
     from navlib.cli.options import ModelReading
 
-VERSION = 1
-REGISTRATION_INDEX, TRACK_INDEX, EXPORT_INDEX = "registration.json", "track.json", "export.json"
+REGISTRATION_INDEX, EXPORT_INDEX = "registration.json", "export.json"
 SURFACE, RIGID, PICTURE, NOTICE = "organ.vtp", "rigid.tfm", "overlay.png", "UNTRUSTED.txt"
 _FORMATS = {REGISTRATION_INDEX: "navlib-registration", TRACK_INDEX: "navlib-track", EXPORT_INDEX: "navlib-export"}
 _NAMED_OUTSIDE = 8
@@ -67,6 +66,8 @@ def result_folder(folder: Path, index: str, names: list[str], inputs: Iterable[P
         raise NavlibError(f"{source}: the output would replace this input. Give --out another folder.")
     if index == EXPORT_INDEX and earlier & {REGISTRATION_INDEX, TRACK_INDEX}:
         raise NavlibError(f"{folder}: this holds a result, which is kept. Give --out a folder of the export's own.")
+    if index == EXPORT_INDEX and (folder.resolve().parent / RESULT_NAME).exists():
+        raise NavlibError(f"{folder}: an export inside a result would outlast it. Give --out a folder beside it.")
     refuse_to_overwrite(folder, set(names) - earlier)
     with atomic_folder(folder, index=index, replaces=earlier) as new:
         yield new
@@ -85,7 +86,7 @@ def disowning_earlier_result(folder: Path) -> Iterator[None]:
 
 def write_index(folder: Path, index: str, content: dict[str, Any]) -> dict[str, Any]:
     """Describe a finished folder, and list what is in it."""
-    header = {"format": _FORMATS[index], "version": VERSION, "units": "mm", "space": "LPS"}
+    header = {"format": _FORMATS[index], "version": INDEX_VERSION, "units": "mm", "space": "LPS"}
     record = header | content | {"files": sorted(entry.name for entry in folder.iterdir())}
     (folder / index).write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
     return record
@@ -149,10 +150,11 @@ class ResultWriter:
                     write_mesh(folder / marked(result, name), result.warp(structure.mesh()), surface)
         for target in self.targets:
             target.write(folder / marked(result, target.path.name), result.warp(target.points))
-        inner = [site.centre for site in self.sites if not site.outside]
+        inner = [site for site in self.sites if not site.outside]
+        aims = [site.centre for site in inner if site.is_target] or [site.centre for site in inner]
         content = result.summary() | notes
         content["targets"] = locate(self.sites, result)
-        content["next_view"] = result.next_view(np.array(inner) if inner else None)
+        content["next_view"] = result.next_view(np.array(aims) if aims else None)
         if not result.trusted:
             write_notice(folder, content["reason"])
         return content

@@ -83,7 +83,7 @@ def register(
                 _draw(result, folder / outputs.marked(result, outputs.PICTURE))
             names = ", ".join(path.name for path in captures)
             record = writer.write(folder, result, before, model=model.name, capture=names)
-    _print(record, out)
+    _print(record, [site.is_target for site in writer.sites], out)
     if not result.trusted:
         raise typer.Exit(status.UNTRUSTED)
 
@@ -97,13 +97,14 @@ def _draw(result: "Registration", path: Path) -> None:
         typer.echo(f"Warning: the picture could not be drawn (--no-picture skips it): {fault}", err=True)
 
 
-def _print(record: dict[str, Any], out: Path) -> None:
+def _print(record: dict[str, Any], is_target: list[bool], out: Path) -> None:
     from navlib.cli.outputs import announce
 
     announce(record["reason"], out)
     if not record["trusted"]:
         return
-    for target in record["targets"][:PRINTED_TARGETS]:
+    vessels_last = sorted(zip(is_target, record["targets"], strict=True), key=lambda pair: not pair[0])
+    for _, target in vessels_last[:PRINTED_TARGETS]:
         place = ", ".join(f"{coordinate:.1f}" for coordinate in target["position"])
         radius, largest = target["error_radius_95"], target["largest_error_radius_95"]
         bound = "outside the organ" if radius is None else f"95% error radius {radius:.1f} mm"

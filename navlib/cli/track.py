@@ -116,7 +116,7 @@ def _track_files(
 
     from navlib import io
     from navlib.cli import outputs
-    from navlib.registration.recording import ORGAN_NAME
+    from navlib.registration.saving import TRACK_INDEX, TRACKED_ORGAN
 
     with outputs.disowning_earlier_result(out):
         before, during = reading.model, reading.patient
@@ -128,11 +128,11 @@ def _track_files(
         start = io.read_matrix(pose, model=before, patient=during) if pose else None
         files = reading.targets(targets)
         outputs.output_names(files)
-        names = [outputs.TRACK_INDEX, outputs.NOTICE, ORGAN_NAME, *(path.stem for path in paths)]
-        with outputs.result_folder(out, outputs.TRACK_INDEX, names, [*others, *paths]) as folder:
+        names = [TRACK_INDEX, outputs.NOTICE, TRACKED_ORGAN, *(path.stem for path in paths)]
+        with outputs.result_folder(out, TRACK_INDEX, names, [*others, *paths]) as folder:
             organ = reading.organ(model)
             writer = outputs.ResultWriter(organ, files, reading)
-            outputs.holding(organ, files).save(folder / ORGAN_NAME)
+            outputs.holding(organ, files).save(folder / TRACKED_ORGAN)
             tracker = navlib.Tracker(organ, start)
             rows, faults = [], []
             for path, view in zip(tqdm(paths, "Tracking", unit="frame", disable=None, leave=False), views, strict=True):
@@ -152,7 +152,7 @@ def _track_files(
             doubted = [row for row in rows if not row["trusted"]]
             if doubted:
                 outputs.write_notice(folder, "\n".join(f"{row['folder']}: {row['reason']}" for row in doubted))
-            outputs.write_index(folder, outputs.TRACK_INDEX, {"trusted": not doubted, "frames": rows})
+            outputs.write_index(folder, TRACK_INDEX, {"trusted": not doubted, "frames": rows})
     typer.echo(f"Tracked {len(rows)} frames, {len(rows) - len(doubted)} of them trusted. Wrote {out}")
     if doubted:
         first = f"The first is {doubted[0]['capture']}: {doubted[0]['reason']}"

@@ -98,8 +98,8 @@ def check_picture(picture: Path | None, *suffixes: str, inputs: list[Path | None
 
 
 def _load(source: Path) -> "Sequence[Registration]":
-    from navlib.cli.outputs import TRACK_INDEX
     from navlib.registration.recording import Recording
+    from navlib.registration.saving import TRACK_INDEX
 
     return Recording(source) if (source / TRACK_INDEX).is_file() else [navlib.Registration.load(source)]
 

@@ -16,18 +16,31 @@ ENCLOSED = 0.4  # the share of its surface that faces the organ; a gallbladder o
 ATTACHED = 0.15  # enough for a tumour, which may be as large as a lobe or hang from the surface
 GROOVE_MM = 12.0  # the radius of the widest furrow that a vessel fills; beyond it, the vessel has left the organ
 COMPACT = 1.4  # spread, over that of a ball of the same volume: 1.3 for a tumour thrice as long as wide
-_TUMOUR = re.compile(r"tumou?r|lesion|metasta|carcinoma|neoplasm|\bmass\b|\bhcc\b|\bcrlm\b")
-_NEIGHBOUR = re.compile(r"gall|adrenal|kidney|renal|cava\b|\bivc\b|aorta|stomach|pancrea|duoden|colon\b|lung|\brib")
+_KINDS = {
+    "tumour": r"tumou?r|lesion|metasta|cancer|carcinoma|neoplasm|nodule|\b(mass|hcc|crlm|cyst)(e?s)?\b",
+    "vessel": r"vessel|vascul|vein|vena|venous|arter|aorta|portal|cava|duct",
+}
+_NEIGHBOUR = re.compile(
+    r"gall|adrenal|kidney|renal|cava\b|\bivc\b|aorta|stomach|pancrea|duoden|colon\b|lung|\brib|spleen|esophag|heart"
+)
 _OF_THE_LIVER = re.compile(r"hepat|liver")
+
+
+def kind_of(name: str) -> str:
+    """What a structure's name says that it is: "tumour", "vessel" or nothing."""
+    return next((kind for kind, words in _KINDS.items() if re.search(words, _words(name))), "")
 
 
 def needed_contact(name: str, organ: str) -> float:
     """How much of a segment of this name must face the organ of that name for it to be a part."""
-    name = name.replace("_", " ").casefold()
-    tumour = bool(_TUMOUR.search(name))
-    if _NEIGHBOUR.search(name) and not _NEIGHBOUR.search(organ.casefold()) and not _OF_THE_LIVER.search(name):
+    words, tumour = _words(name), kind_of(name) == "tumour"
+    if _NEIGHBOUR.search(words) and not _NEIGHBOUR.search(_words(organ)) and not _OF_THE_LIVER.search(words):
         return ENCLOSED if tumour else np.inf  # a "colon metastasis" is named for where it came from
     return ATTACHED if tumour else ENCLOSED
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[_\d]", " ", name).casefold()
 
 
 def contact(segment: Mask, organ: Mask, spacing: Floats) -> float:

@@ -86,7 +86,7 @@ def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats,
             f"{assumed.units} and {assumed.space}. If the pose belongs to the file's own axes, give --capture-units "
             f"{stated.units} --capture-space {stated.space}. In Python, give units= and space=, and the pose in mm."
         )
-    pose = checked_camera_pose(pose, stated.factors[2])
+    pose = checked_camera_pose(pose)
     return frame.to_navlib(poses.apply(pose, frame.from_navlib(points))), frame.to_navlib(pose[:3, 3])
 
 

@@ -17,7 +17,7 @@ from navlib.io.poses import NUMBER_SUFFIXES, checked_rigid, read_numbers
 
 DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".npy")
 MAX_PIXELS = 20_000_000
-_POSE_IN_METRES = 5.0  # no camera stands this few millimetres from the origin, unless exactly on it
+_CAMERA_MM = (5.0, 20_000.0)  # from the origin, unless exactly on it: any other distance is in other units
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +79,19 @@ class DepthImage:
         millimetres = _millimetres(self.units)
         if millimetres == 1000 and depth.dtype.kind != "f":
             raise NavlibError("Whole numbers of depth are not metres. Give the image's own units (--depth-units mm).")
-        pose = np.eye(4) if self.pose is None else checked_camera_pose(self.pose, millimetres)
+        pose = np.eye(4) if self.pose is None else checked_camera_pose(self.pose)
         return depth, _camera(self.intrinsics, depth.shape), None if mask is None else mask != 0, pose, millimetres
 
 
-def checked_camera_pose(values: ArrayLike, millimetres: float) -> Floats:
-    """The pose of a camera whose unit of length is so many millimetres."""
+def checked_camera_pose(values: ArrayLike) -> Floats:
     pose = checked_rigid(values, "The camera's pose")
-    if millimetres == 1000 and 1e-6 < np.linalg.norm(pose[:3, 3]) < _POSE_IN_METRES:
-        raise NavlibError("The camera's pose seems to be in metres, as its capture is. Give poses in millimetres.")
+    distance = float(np.linalg.norm(pose[:3, 3]))
+    if 1e-6 < distance < _CAMERA_MM[0] or distance > _CAMERA_MM[1]:
+        cause = "seems to be in metres" if distance < _CAMERA_MM[0] else "seems to be in other units"
+        raise NavlibError(
+            f"The camera's pose {cause}: it stands {distance:.3g} mm from the origin. Give poses in millimetres, or "
+            "state theirs with --capture-units and the depths' with --depth-units. If it is right, move the origin."
+        )
     return pose
 
 

@@ -96,18 +96,19 @@ class LabelMap:
             for segment in found:
                 belonging.absorb(solid, self._mask(segment), self._boxes[segment], self._spacing_mm)
             parts += found
-        return self._surface(solid, np.zeros(3)), parts
+        # What is left may be a neighbour or a bulging tumour. It adds no tissue, but it is not lost.
+        return self._surface(solid, np.zeros(3)), parts + self._enclosed(solid, [main, *parts], belonging.ATTACHED)
 
     def surface(self, segment: Segment) -> pv.PolyData:
         return self._surface(self._mask(segment), np.array([along.start for along in self._boxes[segment]]))
 
-    def _enclosed(self, solid: Mask, known: list[Segment]) -> list[Segment]:
+    def _enclosed(self, solid: Mask, known: list[Segment], enough: float = 1.0) -> list[Segment]:
         found = []
         for segment, box in self._boxes.items():
             # A map of two nameless labels is an organ and its tumours, as in LiTS.
             name = segment.name or ("tumour" if len(self.segments) == 2 else "")
             needed = belonging.needed_contact(name, known[0].name)
-            may_be = segment not in known and needed <= 1 and solid[box].any()
+            may_be, needed = segment not in known and needed <= 1 and solid[box].any(), min(needed, enough)
             if may_be and belonging.contact(self._mask(segment), solid[box], self._spacing_mm) >= needed:
                 found.append(segment)
         return found

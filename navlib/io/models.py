@@ -41,6 +41,9 @@ class Model(NamedTuple):
     faces: Indices
 
 
+Assumed = Target | tuple[str, Floats]  # a file, or the name and points of what has no convention of its own
+
+
 def read_model(
     source: FilePath | pv.DataSet | pv.MultiBlock,
     *,
@@ -63,8 +66,8 @@ def read_anatomy(
     structures: Structures = (),
     units: str | None = None,
     space: str | None = None,
-) -> tuple[Model, dict[str, Structure], list[Target | str]]:
-    """The organ, its structures by name, and the files and names of those whose units and frame were only assumed.
+) -> tuple[Model, dict[str, Structure], list[Assumed]]:
+    """The organ, its structures by name, and those that may be in other units or another frame than it is.
 
     A label map gives every segment that is part of the organ. `structures` adds other segments, files, meshes or
     points; a mapping names them, and a mesh or an array needs a name.
@@ -74,11 +77,12 @@ def read_anatomy(
     names = label_map.names() if label_map else {}
     segments = {segment: names[segment] for segment in parts}
     found: list[tuple[str, Structure]] = []
-    assumed: list[Target | str] = []
+    assumed: list[Assumed] = []
     for name, given in _named(structures):
         is_path = isinstance(given, PathLike) or (isinstance(given, str) and suffix_of(Path(given)) in _FILE_SUFFIXES)
         if is_path and suffix_of(Path(given)) in IMAGE_SUFFIXES:
-            found += _map_structures(name, input_file(given, "structure", IMAGE_SUFFIXES), physical)
+            found += (own := _map_structures(name, input_file(given, "structure", IMAGE_SUFFIXES), physical))
+            assumed.append((str(given), np.vstack([structure.points for _, structure in own])))
         elif is_path or isinstance(given, Target):
             target = read_target(given, units=units, space=space) if is_path else given
             assumed += [target] if is_path else []
@@ -92,7 +96,7 @@ def read_anatomy(
             raise NavlibError("A structure that is a mesh or an array needs a name. Give structures={'tumour': mesh}.")
         else:
             found.append((name, _given_structure(name, given, convention)))
-            assumed.append(str(name))
+            assumed.append((f"The structure {name!r}", found[-1][1].points))
     if label_map:
         found[:0] = [(name, _segment_structure(label_map, segment, physical)) for segment, name in segments.items()]
     if repeated := [name for name, uses in Counter(str(name) for name, _ in found).items() if uses > 1]:

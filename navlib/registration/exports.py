@@ -10,14 +10,16 @@ import numpy as np
 from navlib import poses
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
-from navlib.io import images
+from navlib.io import Convention, images
 from navlib.io.files import FilePath, atomic_path, input_file, suffix_of
 from navlib.registration.saving import MARK
+from navlib.simulation.sampling import sample_inside, sample_surface
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
     from navlib.registration.inversion import InverseField
+    from navlib.registration.organ import Organ
     from navlib.registration.result import Registration
 
 _DISPLACEMENT_INTENT = "1006"  # tells 3D Slicer that the vectors are a transform
@@ -39,7 +41,6 @@ def write_rigid(result: Registration, destination: FilePath) -> None:
 
 def write_field(result: Registration, destination: FilePath) -> None:
     from navlib.registration.inversion import Inverter
-    from navlib.simulation.sampling import sample_inside, sample_surface
 
     path, organ = _output(result, destination, (".nrrd", ".h5")), result.organ
     solid, lattice = organ.solid, organ.lattice
@@ -74,14 +75,14 @@ def write_image(result: Registration, source: FilePath, destination: FilePath, l
         raise NavlibError(f"{path}: the output would replace this input. Give it another name.")
     image = images.read_image(inputs[0])
     segments, labels = images.segment_fields(image), images.is_label_map(image)
-    if segments and suffix_of(path) != ".seg.nrrd":
+    if segments and suffix_of(path) not in (".seg.nrrd", ".nrrd"):
         raise NavlibError(f"{path}: this format would lose the segments' names. Give a name that ends in .seg.nrrd.")
     to_model, size = images.index_to_space(image), np.array(image.GetSize())
     shown = _shown(result.organ.tissue, to_model, size)
-    if not len(shown):
+    if not len(shown) or (labels and _fits_when_turned(result.organ, to_model, images.voxels_of(image))):
         raise NavlibError(
-            f"{inputs[0]}: the organ lies outside this image. Give the scan that the model was made from, and check"
-            " the model's --space: RAS or LPS."
+            f"{inputs[0]}: the organ lies outside this image, or beside its labels. Give the scan that the model was"
+            " made from, and check the model's --space: RAS or LPS."
         )
     if like is None:
         to_patient, size = _enlarged(result.rigid @ to_model, size, result.warp(shown))
@@ -135,6 +136,16 @@ def _shown(points: Floats, index_to_space: Floats, size: Indices) -> Floats:
     """Those of the points that an image holds."""
     places = poses.apply(np.linalg.inv(index_to_space), points)
     return points[((places > -1) & (places < size)).all(axis=1)]
+
+
+def _fits_when_turned(organ: Organ, index_to_space: Floats, labels: Indices) -> bool:
+    """Whether a label map holds the organ only with RAS and LPS exchanged."""
+    inner, shares = sample_inside(organ.solid, 2000, 0), []
+    for points in (inner, Convention(space="RAS").to_navlib(inner)):
+        shown = _shown(points, index_to_space, np.array(labels.shape[2::-1]))
+        places = poses.apply(np.linalg.inv(index_to_space), shown)
+        shares.append(labels[tuple(places.astype(int).T[::-1])].any(axis=1).sum() / len(points))
+    return bool(shares[1] >= max(0.7, shares[0] + 0.2))
 
 
 def _enlarged(index_to_space: Floats, size: Indices, points: Floats) -> tuple[Floats, Indices]:

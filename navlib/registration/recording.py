@@ -9,9 +9,7 @@ from navlib.errors import NavlibError
 from navlib.io.files import FilePath, damaged, reading
 from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
-
-VERSION = 1
-INDEX, ORGAN_NAME = "track.json", "tracked.organ"
+from navlib.registration.saving import INDEX_VERSION, TRACK_INDEX, TRACKED_ORGAN
 
 
 class Recording(Sequence[Registration]):
@@ -19,19 +17,19 @@ class Recording(Sequence[Registration]):
 
     def __init__(self, folder: FilePath) -> None:
         self._folder = Path(folder).expanduser()
-        index = self._folder / INDEX
+        index = self._folder / TRACK_INDEX
         if not index.is_file():
-            raise NavlibError(f"{self._folder}: there is no {INDEX} here. Give the --out folder of `navlib track`.")
+            raise NavlibError(f"{self._folder}: there is no {TRACK_INDEX}. Give the --out folder of `navlib track`.")
         with reading(index):
             record = json.loads(index.read_text(encoding="utf-8"))
-            if record["version"] > VERSION:
-                raise NavlibError(f"{index}: the format is version {record['version']}, not {VERSION}. Upgrade navlib.")
+            if record["version"] > INDEX_VERSION:
+                raise NavlibError(f"{index}: the format is the newer version {record['version']}. Upgrade navlib.")
             self.names: list[str] = [frame["folder"] for frame in record["frames"]]
             if not self.names or any(Path(name).name != name for name in self.names):
                 raise damaged(index, "it does not list the frames' folders")
-            if ORGAN_NAME not in record["files"]:
+            if TRACKED_ORGAN not in record["files"]:
                 raise NavlibError(f"{index}: these frames were stored without their results. Run `navlib track` again.")
-        self.organ = Organ.load(self._folder / ORGAN_NAME)
+        self.organ = Organ.load(self._folder / TRACKED_ORGAN)
 
     def __len__(self) -> int:
         return len(self.names)

@@ -27,6 +27,8 @@ from navlib.simulation.lattice import Lattice
 
 FORMAT = storage.Format("result", 1, "navlib register")
 RESULT_NAME = "registration.result"
+INDEX_VERSION = 1  # of the JSON files that list a folder
+TRACK_INDEX, TRACKED_ORGAN = "track.json", "tracked.organ"
 MARK = "UNTRUSTED_"  # starts the name of every file made from an untrusted result
 
 # All that a file can make. The names of these and of their fields are the format: a new field needs a default.
@@ -49,7 +51,9 @@ def read_result(source: FilePath, organ: Organ | None) -> Registration:
     path = _result_file(Path(str(source)).expanduser())
     arrays = storage.read_arrays(path, FORMAT)
     if organ is None and storage.FORMAT.key not in arrays:
-        raise NavlibError(f"{path}: this result was saved without its organ. Load it with organ= that organ.")
+        if not (shared := path.absolute().parent.parent / TRACKED_ORGAN).is_file():
+            raise NavlibError(f"{path}: this result was saved without its organ. Load it with organ= that organ.")
+        organ = Organ.load(shared)
     with reading(path):
         organ = organ or Organ(*storage.organ_fields(path, arrays))
         if arrays["fingerprint"] != _fingerprint(organ):
@@ -65,6 +69,8 @@ def read_result(source: FilePath, organ: Organ | None) -> Registration:
 def _result_file(path: Path) -> Path:
     if not path.is_dir():
         return path
+    if (path / TRACK_INDEX).is_file():
+        raise NavlibError(f"{path}: this is a tracked sequence. Give the folder of one of its frames.")
     return path / (MARK + RESULT_NAME) if (path / (MARK + RESULT_NAME)).exists() else path / RESULT_NAME
 
 

@@ -10,13 +10,16 @@ import numpy as np
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
 from navlib.io import Convention, Target
+from navlib.io.belonging import kind_of
 from navlib.io.structures import Structure
 
 if TYPE_CHECKING:
+    from navlib.io.models import Assumed
     from navlib.registration.organ import Organ
     from navlib.registration.result import Registration
 
 MAX_SITES = 1000  # a file with more is reported as a whole
+MAX_TARGETS = 50  # in one structure: more are fragments, or a cloud
 SAMPLES = 200
 MARGIN_MM = 4.0  # a point picked on the surface, or a tumour that bulges from it, still belongs to the organ
 _PROBES = MARGIN_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
@@ -31,6 +34,7 @@ class Site:
     centre: Floats
     samples: Floats
     outside: bool
+    is_target: bool  # a place to aim for, unlike a piece of a vessel
 
     @property
     def name(self) -> str:
@@ -42,8 +46,11 @@ def find_sites(name: str, structure: Structure, organ: Organ) -> list[Site]:
     parts = _parts(structure)
     samples = [_sample(points) for _, points in parts]
     inside = np.split(_in_organ(organ, np.vstack(samples)), np.cumsum([len(points) for points in samples]))
+    corners = structure.cells.shape[1]
+    is_vessel = corners == 2 or (corners == 3 and kind_of(name) == "vessel")
+    is_target = not is_vessel and (len(structure.points) if corners == 1 else len(parts)) <= MAX_TARGETS
     return [
-        Site(name, label, points.mean(axis=0), sample, bool(within.mean() < 0.5))
+        Site(name, label, points.mean(axis=0), sample, bool(within.mean() < 0.5), is_target)
         for (label, points), sample, within in zip(parts, samples, inside, strict=False)
     ]
 
@@ -61,13 +68,16 @@ def check_convention(target: Target, organ: Organ, units: str | None, space: str
         )
 
 
-def check_assumed(structures: list[Target | str], organ: Organ, units: str | None, space: str | None) -> None:
-    """The same for an organ's structures: files, and the names of those that were given as meshes or points."""
+def check_assumed(structures: list[Assumed], organ: Organ, units: str | None, space: str | None) -> None:
+    """The same for an organ's structures. `units` and `space` are what the user has said of the model."""
     for each in structures:
         if isinstance(each, Target):
             check_convention(each, organ, None, None)
-        elif doubt := _doubt(organ.stored_structures[each].points, Convention.of(units, space), organ, units, space):
-            raise NavlibError(f"The structure {each!r}: {doubt[0]}. Say which it is with units= and space=.")
+        elif doubt := _doubt(each[1], Convention.of(units, space), organ, units, space):
+            raise NavlibError(
+                f"{each[0]}: {doubt[0]}. It may be the model that was misread. State the units and space options "
+                "(--units, --space)."
+            )
 
 
 def _doubt(

@@ -34,6 +34,7 @@ class Inbox:
         self._filled = threading.Condition()
         self._frame: Frame | None = None
         self._count = 0
+        self._sensor = "", -np.inf
         self._poses: dict[str | None, tuple[Floats | None, float]] = {}
         self._strangers: set[tuple[str, str]] = set()
 
@@ -42,7 +43,7 @@ class Inbox:
             return  # a relay has sent a reply back, and the organ must not be fitted to itself
         if message.kind == "TRANSFORM" and message.device in (self._instrument, self._camera):
             self._poses[message.device] = _valid_pose(message), arrival
-        elif self._is_frame(message):
+        elif self._is_frame(message, arrival):
             with self._filled:
                 self._count += 1
                 self._frame = Frame(message, self._count, arrival, self._pose(self._camera, arrival))
@@ -57,17 +58,23 @@ class Inbox:
             frame, self._frame = self._frame, None
         return frame
 
+    def keep_to(self, device: str, until: float) -> None:
+        """While one device shows the organ, another's points are something else, such as the pre-operative model."""
+        self._sensor = device, until
+
     def tip(self) -> Floats | None:
-        """Where the instrument is, in RAS. Some trackers send the identity for one that they cannot see."""
+        """Where the instrument is, in RAS."""
         pose = self._pose(self._instrument, time.monotonic())
-        return None if pose is None or np.array_equal(pose, np.eye(4)) else pose[:3, 3]
+        return None if pose is None else pose[:3, 3]
 
     def _pose(self, device: str | None, now: float) -> Floats | None:
         pose, arrival = self._poses.get(device, (None, now))
         return pose if now - arrival < self._pose_life else None
 
-    def _is_frame(self, message: Message) -> bool:
-        if message.kind not in ("POINT", "POLYDATA", "IMAGE") or self._device not in (None, message.device):
+    def _is_frame(self, message: Message, arrival: float) -> bool:
+        sensor, until = self._sensor
+        wanted = sensor if arrival < until else self._device
+        if message.kind not in ("POINT", "POLYDATA", "IMAGE") or wanted not in (None, message.device):
             return False
         return self._device is not None or not message.is_picture
 
@@ -77,4 +84,6 @@ def _valid_pose(message: Message) -> Floats | None:
         matrix = message.matrix()
     except NavlibError:
         return None
-    return matrix if message.metadata.get("TransformStatus", "OK") == "OK" and np.abs(matrix).max() < MAX_MM else None
+    # Some trackers send the identity for what they cannot see.
+    seen = message.metadata.get("TransformStatus", "OK") == "OK" and not np.array_equal(matrix, np.eye(4))
+    return matrix if seen and np.abs(matrix).max() < MAX_MM else None

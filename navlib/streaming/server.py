@@ -108,6 +108,7 @@ class TrackingServer:
         result = self._tracker.update(self._decoder.capture(frame), units=self._decoder.units, space="RAS")
         if not result.trusted:
             return self._refuse(frame, result.reason)
+        self._inbox.keep_to(frame.message.device, frame.arrival + self._stale_after)
         placement = self._replies.survey.place(result)
         self._warning_place = poses.apply(result.rigid, result.organ.centre)[0]
         self._show(frame, placement, self._replies.geometry(frame, placement))

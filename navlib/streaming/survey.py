@@ -13,7 +13,6 @@ from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 from navlib.registration.sites import find_sites
 
-MAX_PARTS = 50  # a structure of more points or separate parts is one target
 MAX_TARGETS = 150  # the report of more could outgrow a STRING
 
 
@@ -27,7 +26,7 @@ class Placement:
 
 
 class Survey:
-    """A target is one point of a structure, or the centre of one separate part of its mesh."""
+    """A target is one point of a structure, or the centre of one separate part of its mesh, but no vessel."""
 
     def __init__(self, organ: Organ) -> None:
         self.names: list[str] = []
@@ -36,19 +35,14 @@ class Survey:
         centres, outside = [], []
         for name, structure in organ.stored_structures.items():
             sites = find_sites(name, structure, organ)
-            all_outside = all(site.outside for site in sites)
-            if len(sites) == len(structure.points) <= MAX_PARTS:
+            targets = [site for site in sites if site.is_target]
+            if len(targets) == len(structure.points):
                 self._lone_points += range(len(self.names), len(self.names) + len(sites))
             else:
-                self._obstacles[name] = Obstacle(structure.points, structure.cells), all_outside
-            if len(sites) > MAX_PARTS:
-                self.names.append(name)
-                centres.append(structure.points.mean(axis=0))
-                outside.append(all_outside)
-            else:
-                self.names += [site.name if len(sites) > 1 or structure.labels else name for site in sites]
-                centres += [site.centre for site in sites]
-                outside += [site.outside for site in sites]
+                self._obstacles[name] = Obstacle(structure.points, structure.cells), all(s.outside for s in sites)
+            self.names += [site.name if len(sites) > 1 or structure.labels else name for site in targets]
+            centres += [site.centre for site in targets]
+            outside += [site.outside for site in targets]
         if len(self.names) > MAX_TARGETS:
             raise NavlibError(f"There are {len(self.names)} targets to send. Give at most {MAX_TARGETS}.")
         self._centres, self._outside = np.reshape(centres, (-1, 3)), np.array(outside, bool)

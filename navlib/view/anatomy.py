@@ -1,6 +1,5 @@
 """The organ and what lies in it, in the model's frame: which kind each structure is, and where to show its error."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats, Indices
+from navlib.io.belonging import kind_of
 from navlib.io.structures import Structure
 from navlib.registration.inputs import checked_points, is_mesh
 from navlib.registration.organ import Organ, checked_organ
@@ -22,12 +22,7 @@ if TYPE_CHECKING:
 
 Structures = Mapping[str, "pv.DataSet | ArrayLike"]
 
-MOST_SITES = 40
 CAGE_MM2 = 25  # of each triangle
-_NAMES = {
-    "tumours": r"tumou?r|lesion|metasta|cancer|carcinoma|nodule|cysts?(?![a-z])|hcc|target",
-    "vessels": r"vessel|vascul|vein|vena|venous|arter|aorta|portal|cava|duct",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +50,8 @@ class Anatomy:
         self.parts = []
         for name, structure in (organ.stored_structures | added).items():
             by_form = ("tumours", "vessels", "others")[structure.cells.shape[1] - 1]
-            layer = next((layer for layer, words in _NAMES.items() if re.search(words, name, re.I)), by_form)
+            kind = "tumour" if "target" in name.casefold() else kind_of(name)
+            layer = f"{kind}s" if kind else by_form
             if len(points := structure.points):
                 self.parts.append(Part(name, layer, next(colours[layer]), points, structure.cells, structure.labels))
 
@@ -69,7 +65,7 @@ class Anatomy:
         sites = []
         for part in (part for part in self.parts if part.layer != "vessels"):
             found = find_sites(part.name, Structure(part.vertices, part.cells, part.labels), self.organ)
-            sites += [site for site in found if not site.outside] * (len(found) <= MOST_SITES)
+            sites += [site for site in found if site.is_target and not site.outside]
         names = [f"{site.file} {site.label.removeprefix('part ')}".strip() for site in sites]
         return names, np.reshape([site.centre for site in sites], (-1, 3))
 

@@ -48,6 +48,37 @@ def test_an_untrusted_export_is_marked_and_replaces_a_trusted_one(run, refused, 
 def test_an_export_does_not_replace_the_result_that_it_reads(run, refused, case):
     run("register", case.organ, case.capture, "--out", "out", "--no-picture")
     assert "this input" in refused("export", "out", "--out", "out")
+    assert "would outlast" in refused("export", "out", "--out", "out/slicer")
+
+
+def test_one_tracked_frame_is_exported(run, refused, case):
+    Path("frames").mkdir()
+    np.save("frames/first.npy", case.seen.cloud)
+    assert run("track", case.organ, "frames", "--out", "tracked").status == 0
+    assert "one of its frames" in refused("export", "tracked", "--out", "out")
+    assert run("export", "tracked/first", "--out", "out", "--field", "none").status == 0
+
+
+def test_a_label_map_that_holds_the_organ_only_when_turned_is_refused(refused, case, liver):
+    navlib.register(liver, case.seen.cloud).save("a.result")
+    image = sitk.GetImageFromArray((liver.solid.occupancy > 0.5).astype(np.uint8).T)
+    image.SetSpacing([liver.solid.spacing] * 3)
+    image.SetOrigin(liver.solid.origin * (-1, -1, 1))
+    image.SetDirection(np.diag([-1.0, -1, 1]).ravel())
+    sitk.WriteImage(image, "labels.nrrd")
+    assert "beside its labels" in refused(
+        "export", "a.result", "--images", "labels.nrrd", "--out", "b", "--field", "none"
+    )
+
+
+def test_a_tumour_is_printed_before_the_pieces_of_a_vessel(run, case, liver):
+    pieces = pv.merge([pv.Icosphere(1, liver.centre + np.array([3 * n, 0, 0]), 0) for n in range(-7, 7)])
+    pieces.save("veins.vtp")
+    pv.Icosphere(5, case.centres[0], 1).save("tumour.vtp")
+    done = run(
+        "register", case.organ, case.capture, "--targets", "veins.vtp", "tumour.vtp", "--out", "a", "--no-picture"
+    )
+    assert done.out.splitlines()[1].startswith("  tumour.vtp")
 
 
 def test_a_patients_tumour_is_in_one_place_through_lps_ras_and_metres(run, data):

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import pyvista as pv
 import torch
 from safetensors.torch import save_file
 
@@ -16,7 +15,7 @@ from navlib.completion.accuracy import Accuracy
 from navlib.completion.augmentation import depth_view
 from navlib.completion.examples import Examples
 from navlib.io import Convention, read_cloud
-from navlib.io.meshes import write_mesh
+from navlib.io.clouds import read_points
 from navlib.simulation.sampling import random_pose
 
 
@@ -131,10 +130,16 @@ def test_the_command_answers_in_the_callers_units_and_axes(run, model, vessel_we
     assert evaluation.chamfer_l1(read_cloud(name, units="m", space="RAS"), model.complete(cloud)) < 1e-3
 
 
-def test_the_command_answers_in_the_axes_that_its_input_states(run, model, vessel_weights, cloud):
-    write_mesh(Path("in.vtp"), pv.PolyData(cloud + 50), Convention("mm", "RAS"))
-    assert run("complete", vessel_weights, "in.vtp", "out.npy").status == 0
-    assert evaluation.chamfer_l1(np.load("out.npy") * [-1, -1, 1], model.complete(cloud + 50)) < 1e-3
+@pytest.mark.parametrize(
+    ("name", "units", "space"), [("a.csv", "m", "RAS"), ("a.ply", "mm", "RAS"), ("a.npy", "mm", "LPS")]
+)
+def test_the_command_answers_as_its_input_states_where_it_can_say_so(
+    run, model, vessel_weights, cloud, name, units, space
+):
+    np.savetxt("in.csv", (cloud + 50) * [-1e-3, -1e-3, 1e-3], delimiter=",", header="r (m),a (m),s (m)", comments="")
+    assert run("complete", vessel_weights, "in.csv", name).status == 0
+    assert read_points(Path(name), None, None)[1] == Convention(units, space)
+    assert evaluation.chamfer_l1(read_cloud(name), model.complete(cloud + 50)) < 1e-3
 
 
 def test_a_model_loads_after_a_picture_was_drawn(vessel_weights):

@@ -232,7 +232,7 @@ def test_the_versions_of_the_formats(pages):
         "anchored completer": "completion.anchored.completer.FORMAT.version",
         "weights": "completion.weights.VERSION",
         "data set": "simulation.dataset.VERSION",
-        "index": "cli.outputs.VERSION",
+        "index": "registration.saving.INDEX_VERSION",
         "registration study": "evaluation.registration.store.VERSION",
         "completion study": "evaluation.completion.study.VERSION",
         "live report": "streaming.replies.VERSION",

@@ -78,6 +78,8 @@ def test_several_captures_are_one_without_a_single_camera(tmp_path):
         (lambda: read_cloud(DepthImage(DEPTH, MATRIX), units="m"), "not metres"),
         (lambda: DepthImage(DEPTH, MATRIX, units=0), "positive"),
         (lambda: DepthImage(DEPTH / 1000, MATRIX, pose=random_pose(0, shift=1), units="m"), "seems to be in metres"),
+        (lambda: DepthImage(DEPTH, MATRIX, pose=random_pose(0, shift=1)), "seems to be in metres"),
+        (lambda: read_cloud((POINTS, random_pose(0, shift=300_000))), "other units"),
         (lambda: read_cloud([DepthImage(DEPTH, MATRIX)] * 2), "poses"),
         (lambda: read_cloud((DepthImage(DEPTH, MATRIX, pose=POSE), POSE)), "two poses"),
     ],

@@ -77,7 +77,16 @@ def test_a_tumour_that_hangs_from_the_surface_is_known_by_its_name_or_as_the_onl
 )
 def test_a_tumour_named_after_a_neighbour_is_a_part_if_it_lies_within(tmp_path, name, centre, joined):
     shapes = {"liver": SHAPES["liver"], name: ball((0, 0, centre), 12)}
-    assert list(read_anatomy(write(tmp_path / "a.seg.nrrd", shapes))[1]) == [name] * joined
+    model, structures, _ = read_anatomy(write(tmp_path / "a.seg.nrrd", shapes))
+    tissue = SHAPES["liver"] if joined else SHAPES["liver"] & ~shapes[name]
+    assert pv.PolyData.from_regular_faces(*model).volume == pytest.approx(8 * tissue.sum(), rel=0.015)
+    assert list(structures) == [name]
+
+
+def test_what_may_be_a_tumour_or_a_neighbour_is_carried_along_and_adds_no_tissue(tmp_path):
+    shapes = {"liver": SHAPES["liver"], "Segment_2": ball((40, 0, 0), 15), "Segment_3": ball((0, 0, 52), 6)}
+    model, structures, _ = read_anatomy(write(tmp_path / "a.seg.nrrd", shapes))
+    assert (list(structures), model.vertices[:, 0].max() < 37) == (["Segment_2"], True)
 
 
 def test_a_margin_drawn_over_the_organ_in_another_layer_adds_no_tissue(tmp_path):
@@ -95,7 +104,7 @@ def test_files_meshes_and_points_are_read_in_the_models_convention(egg, saved, t
     marks = saved("marks.csv", "label,x,y,z\nA,1,2,3\n")
     given = [tmp_path / "lesion.nii.gz", str(marks), {"ball": pv.Sphere(center=(1, 2, 3)), "tip": (1, 2, 3)}]
     _, structures, assumed = read_anatomy(egg, structures=given, space="RAS")
-    assert [assumed[0].path, *assumed[1:]] == [marks, "ball", "tip"]
+    assert (assumed[0][0], assumed[1].path, len(assumed)) == (str(given[0]), marks, 4)
     centres = {name: np.round(structure.mesh().center).tolist() for name, structure in structures.items()}
     assert centres == {"lesion": [0, -32, 0]} | {name: [-1, -2, 3] for name in ("marks", "ball", "tip")}
     assert structures["marks"].labels == ("A",)

@@ -45,10 +45,10 @@ def test_a_mesh_that_fits_only_when_mirrored_is_refused_unless_its_frame_is_stat
     inner = sample_inside(liver.solid, 500, 0)
     mirrored = inner * (-1, -1, 1)
     outer = mirrored[ops.knn(mirrored, liver.solid.vertices.astype(float), 1)[0][:, 0] > 10]
-    organ = replace(liver, stored_structures={"tumour": Structure.of_points(outer[~liver.contains(outer)])})
-    with pytest.raises(navlib.NavlibError, match=r"'tumour'.* outside the organ; in mm and RAS it lies inside"):
-        check_assumed(["tumour"], organ, None, None)
-    check_assumed(["tumour"], organ, None, "LPS")
+    assumed = [("tumour", outer[~liver.contains(outer)])]
+    with pytest.raises(navlib.NavlibError, match=r"tumour.* outside the organ; in mm and RAS it lies inside"):
+        check_assumed(assumed, liver, None, None)
+    check_assumed(assumed, liver, None, "LPS")
 
 
 LEARNED = {"a/b": np.arange(6, dtype=np.int8).reshape(2, 3), "": np.array(np.inf), "half": np.ones(0, np.float16)}

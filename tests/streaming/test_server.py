@@ -32,7 +32,7 @@ def frame(points, device="Surface"):
     return PolyDataMessage(points=points * RAS, device_name=device, timestamp=next(STAMPS) + 0.25)
 
 
-def image(pixels, device="Depth"):
+def image(pixels, device="Surface"):
     return pyigtl.ImageMessage(pixels, device_name=device, timestamp=next(STAMPS))
 
 
@@ -86,22 +86,20 @@ def test_a_reply_is_the_librarys_result_in_ras(serve, connect, organ, start, clo
             np.testing.assert_array_equal(nodes[f"navlib_{device}"].cells, np.r_[mesh.lines, mesh.faces])
 
     model = organ.structures
-    centres = np.vstack(
-        [model["tumour"].points.mean(axis=0), model["vein"].points.mean(axis=0), model["points"].points]
-    )
-    radii = result.error_radius(centres[:3])
-    assert [target["name"] for target in report["targets"]] == ["tumour", "vein", "points (A)", "points (far)"]
+    centres = np.vstack([model["tumour"].points.mean(axis=0), model["points"].points])
+    radii = result.error_radius(centres[:2])
+    assert [target["name"] for target in report["targets"]] == ["tumour", "points (A)", "points (far)"]
     close(positions(report), result.warp(centres))
     close(nodes["navlib_targets"].positions, result.warp(centres) * RAS)
     close(nodes["navlib_targets"].diameters, [*2 * radii, 0])
     assert [target["error_radius_95"] for target in report["targets"]] == [*radii.round(2), None]
-    assert nodes["navlib_targets"].names[::3] == [
+    assert nodes["navlib_targets"].names[::2] == [
         f"tumour: ±{radii[0]:.1f} mm",
         "points (far): ± unknown, outside the organ",
     ]
 
     found = {each["name"]: each for each in report["clearances"]}
-    for name, structure in (("tumour", model["tumour"]), ("vein", model["vein"]), ("points (A)", centres[2])):
+    for name, structure in (("tumour", model["tumour"]), ("vein", model["vein"]), ("points (A)", centres[1])):
         distance, bound, nearest = result.clearance(tip, structure)
         close([found[name]["distance"], found[name]["bound"]], [distance, bound], 0.01)
         close(found[name]["nearest"], nearest * RAS, 0.01)
@@ -126,7 +124,7 @@ def over_pyigtl(server, points):
 
 def test_a_pyigtl_client_finds_the_organ(serve, organ, cloud):
     expected = navlib.Tracker(organ).update(cloud).warp(organ.probes[0])
-    close(over_pyigtl(serve(navlib.Tracker(organ)), cloud)[2], expected)
+    close(over_pyigtl(serve(navlib.Tracker(organ)), cloud)[1], expected)
 
 
 def test_a_patients_tumour_is_where_the_library_puts_it(serve, data):
@@ -156,7 +154,9 @@ def test_every_form_of_frame_puts_the_targets_in_one_place(serve, connect, organ
     client = connect(server.address)
     assert "'Camera' before each frame" in client.ask(image(depth[None]))["reason"]
     for pixels in (depth[None], depth, xyz[None], xyz.reshape(1, 1, -1, 3)):
-        close(positions(client.ask(pose, image(pixels)))[2], organ.probes[0], 1)
+        close(positions(client.ask(pose, image(pixels)))[1], organ.probes[0], 1)
+    unseen = pyigtl.TransformMessage(np.eye(4), device_name="Camera")
+    assert "pose is unknown" in client.ask(unseen, image(depth))["reason"]
     assert "160 x 120" in client.ask(pose, image(depth[None, ::2, ::2]))["reason"]
 
 
@@ -184,6 +184,7 @@ def test_other_devices_and_echoes_are_no_frames(serve, connect, cloud):
     video, echo = image(np.ones((1, 9, 9, 3), np.uint8)), frame(cloud, "navlib_organ")
     client = connect(serve().address)
     assert client.ask(video, echo, pyigtl.StringMessage("hello"), frame(cloud))["frame"]["number"] == 1
+    assert client.ask(frame(cloud, "LiverModel"), frame(cloud))["frame"]["number"] == 2
     client = connect(serve(device="Surface").address)
     assert client.ask(frame(cloud, "Fiducials"), frame(cloud))["frame"]["number"] == 1
 

@@ -9,7 +9,7 @@ from navlib.errors import NavlibError
 from navlib.evaluation.registration.cases import Case, Patient
 from navlib.evaluation.registration.simulated import Conditions, simulate_cases
 from navlib.io.clouds import CLOUD_SUFFIXES
-from navlib.io.files import FilePath, reading, suffix_of
+from navlib.io.files import FilePath, reading, stem_of, suffix_of
 from navlib.io.models import MODEL_SUFFIXES
 from navlib.io.poses import NUMBER_SUFFIXES
 from navlib.io.tables import TABLE_SUFFIXES
@@ -44,7 +44,7 @@ def read_patients(
 
     if not path.is_dir():
         organ = organ_in(path)
-        return [Patient(_stem(path), organ, simulate_cases(organ, simulate))]
+        return [Patient(stem_of(path), organ, simulate_cases(organ, simulate))]
     # Every case is read before the first organ is prepared, so that a slip shows at once.
     found = [
         (folder, _required_model(folder), [] if simulate else _cases(folder, before, during, capture_units))
@@ -53,7 +53,7 @@ def read_patients(
     patients = []
     for folder, model, cases in found:
         organ = organ_in(model)
-        weights = {_stem(file): file for file in _files(folder, "", [WEIGHTS_SUFFIX])}
+        weights = {stem_of(file): file for file in _files(folder, "", [WEIGHTS_SUFFIX])}
         patients.append(Patient(folder.resolve().name, organ, cases or simulate_cases(organ, simulate), weights))
     return patients
 
@@ -83,7 +83,9 @@ def _cases(patient: Path, before: io.Convention, during: io.Convention, units: s
         for file in captures:
             cloud, sensor = io.read_capture(file, units=units, space=during.space)
             cases.append(
-                Case(folder.name, _stem(file), cloud, pairs[:, 0], pairs[:, 1], surface, initial=initial, sensor=sensor)
+                Case(
+                    folder.name, stem_of(file), cloud, pairs[:, 0], pairs[:, 1], surface, initial=initial, sensor=sensor
+                )
             )
     if not cases:
         raise NavlibError(
@@ -115,7 +117,3 @@ def _one(folder: Path, start: str, suffixes: Collection[str]) -> Path | None:
     if others and others[0]:
         raise NavlibError(f"{first}: {others[0].name} beside it could be meant as well. Keep one of them here.")
     return first
-
-
-def _stem(path: Path) -> str:
-    return path.name[: len(path.name) - len(suffix_of(path))]
