@@ -26,6 +26,7 @@ from navlib.simulation.blas import one_blas_thread
 
 FORMAT = storage.Format("completer", 1, "navlib prepare --learn")
 ANCHORS = 600
+FOLLOWED = 2 / 3  # of the network's step: the best share under a kind of load that it never saw
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -79,7 +80,7 @@ class AnchoredCompleter:
         organ, fit = result.organ, result.uncertainty.fit
         spread, body, weights = self._stored.bound_to(organ)
         prediction = predict(np, weights, body, Reading(*(part[None] for part in read_fit(organ, fit, spread))))
-        moved = advance(organ, fit.hypothesis, fit.evidence, prediction.steps[-1].astype(float))
+        moved = advance(organ, fit.hypothesis, fit.evidence, FOLLOWED * prediction.steps[-1].astype(float))
         return whole_surface(organ, Warp.for_hypothesis(organ, moved), np.exp(prediction.log_errors[0]))
 
 
