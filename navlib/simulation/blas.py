@@ -19,7 +19,8 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            # Without `select`, lifting it would also give the last thread the first one's OpenMP limit.
+            _limit.enter_context(_controller().select(user_api="blas").limit(limits=1))
         _users += 1
     try:
         yield
