@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
+from threadpoolctl import threadpool_limits
 
 import navlib
 from navlib import poses
@@ -90,7 +91,10 @@ def test_two_threads_give_the_answer_of_one(liver, case, method):
 
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(pose, range(2))
-    assert np.array_equal(first, second) and np.array_equal(first, pose(0))
+    assert np.array_equal(first, second)
+    for cores in (1, 3):
+        with threadpool_limits(cores, "openmp"):
+            assert np.array_equal(first, pose(0))
 
 
 @pytest.mark.parametrize("method", ["icp", "cpd", "bcpd"])

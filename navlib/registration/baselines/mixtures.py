@@ -12,6 +12,7 @@ import numpy as np
 from probreg import bcpd, cpd, filterreg
 from probreg.transformation import RigidTransformation
 from scipy.spatial.distance import cdist
+from threadpoolctl import ThreadpoolController
 
 from navlib import ops, poses
 from navlib.arrays import Floats
@@ -25,6 +26,8 @@ UNIT_MM = 100.0  # probreg's outlier terms suppose a shape about 1 across
 LEAST_CENTRES = 30
 LEAST_TOUCHING = 10
 LEAST_SIGMA_MM = 1.0
+
+_openmp = ThreadpoolController().select(user_api="openmp")
 
 
 @dataclass(frozen=True)
@@ -107,9 +110,10 @@ def filter_reg(organ: Organ, points: Floats, settings: Settings) -> Floats:
     nodes, _, cloud, variance = _scaled(organ, points, settings)
     model = (organ.samples.points[: settings.centres] - organ.centre) / UNIT_MM
     normals = organ.samples.normals[: settings.centres].astype(float)
-    found = filterreg.registration_filterreg(
-        cloud, model, normals, variance, w=settings.outliers, objective_type="pt2pl", maxiter=settings.steps
-    )
+    with _openmp.limit(limits=1):  # probreg sums in float32, in an order that depends on the number of threads
+        found = filterreg.registration_filterreg(
+            cloud, model, normals, variance, w=settings.outliers, objective_type="pt2pl", maxiter=settings.steps
+        )
     return _in_mm(organ, found.transformation.inverse().transform(nodes))
 
 
