@@ -79,5 +79,6 @@ def register(
     chosen = choose_completer(completer, checked_organ(organ), method)
 
     fitted = locate(organ, given)
-    completion = chosen.completion(fitted, given.points) if chosen else None
+    with one_blas_thread():  # or its last digits would depend on what other threads are doing
+        completion = chosen.completion(fitted, given.points) if chosen else None
     return conclude(method, fitted, given, completion, completer_name(completer, chosen))

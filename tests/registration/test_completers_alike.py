@@ -31,8 +31,7 @@ def test_two_threads_on_a_cold_organ_give_what_one_does(liver, case, completer):
         results = list(pool.map(lambda cloud: navlib.register(organ, cloud, completer=completer), clouds))
     for cloud, result in zip(clouds, results, strict=True):
         alone = navlib.register(liver, cloud, completer=completer)
-        # A network sums in float32, in an order that depends on how many threads BLAS has.
-        np.testing.assert_allclose(result.warp(case.targets), alone.warp(case.targets), atol=1e-3)
+        np.testing.assert_array_equal(result.warp(case.targets), alone.warp(case.targets))
 
 
 def test_the_result_moves_with_the_capture_in_any_order_and_unwarps(liver, case, completer):
