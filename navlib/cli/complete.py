@@ -30,7 +30,7 @@ def complete(
 ) -> None:
     """Complete a partial cloud, in its own frame."""
     from navlib import io
-    from navlib.io.clouds import read_points
+    from navlib.io.clouds import read_with_convention
     from navlib.io.files import replaced_inputs
     from navlib.registration.saving import MARK
 
@@ -40,15 +40,15 @@ def complete(
         raise NavlibError(f"{out}: navlib writes no cloud of this format. Use one of: {' '.join(SUFFIXES)}")
     if replaced_inputs([cloud, weights], [out, marked]):
         raise NavlibError(f"{out}: the output would replace an input. Give another name.")
-    seen = io.read_cloud(cloud, units=units, space=space)
-    conventions = read_points(cloud.expanduser(), units, space)[1], io.Convention.of(units, space)
+    seen, stated = read_with_convention(cloud, units, space)
+    assumed = io.Convention.of(units, space)
     points, fit = _completed(weights.expanduser(), seen)
     if fit is not None and not fit.trusted:
-        _write(marked, points, *conventions)
+        _write(marked, points, stated, assumed)
         typer.secho(f"UNTRUSTED: {fit.reason}", err=True, fg="red", bold=True)
         typer.echo(f"Wrote {marked}. Do not rely on it." + f" {out} is an EARLIER result." * out.exists())
         raise typer.Exit(status.UNTRUSTED)
-    _write(out, points, *conventions)
+    _write(out, points, stated, assumed)
     typer.echo(f"Wrote {len(points):,} points: {out}")
 
 

@@ -77,7 +77,7 @@ def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats,
         pose = source.pose if pose is None else pose
         points = replace(source, pose=pose, units=source.units or units).points()
         return frame.to_navlib(points), frame.to_navlib(np.zeros(3) if pose is None else np.asarray(pose)[:3, 3])
-    points, stated = _read_one(source, units, space)
+    points, stated = read_with_convention(source, units, space)
     if pose is None:
         return points, None
     if stated != (assumed := Convention.of(units, space)):
@@ -90,7 +90,8 @@ def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats,
     return frame.to_navlib(poses.apply(pose, frame.from_navlib(points))), frame.to_navlib(pose[:3, 3])
 
 
-def _read_one(source: Any, units: str | None, space: str | None) -> tuple[Floats, Convention]:
+def read_with_convention(source: Any, units: str | None, space: str | None) -> tuple[Floats, Convention]:
+    """One cloud's finite points in millimetres and LPS, and the convention that it held them in."""
     if isinstance(source, str | PathLike):
         path = input_file(source, "capture", CLOUD_SUFFIXES)
         values, convention = read_points(path, units, space)

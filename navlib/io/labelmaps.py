@@ -108,8 +108,8 @@ class LabelMap:
             # A map of two nameless labels is an organ and its tumours, as in LiTS.
             name = segment.name or ("tumour" if len(self.segments) == 2 else "")
             needed = belonging.needed_contact(name, known[0].name)
-            may_be, needed = segment not in known and needed <= 1 and solid[box].any(), min(needed, enough)
-            if may_be and belonging.contact(self._mask(segment), solid[box], self._spacing_mm) >= needed:
+            may_be = segment not in known and needed <= 1 and solid[box].any()
+            if may_be and belonging.contact(self._mask(segment), solid[box], self._spacing_mm) >= min(needed, enough):
                 found.append(segment)
         return found
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from navlib.registration.result import Registration
 
 MAX_SITES = 1000  # a file with more is reported as a whole
-MAX_TARGETS = 50  # in one structure: more are fragments, or a cloud
+MAX_PARTS = 50  # in one structure: more are fragments, or a cloud
 SAMPLES = 200
 MARGIN_MM = 4.0  # a point picked on the surface, or a tumour that bulges from it, still belongs to the organ
 _PROBES = MARGIN_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
@@ -48,7 +48,7 @@ def find_sites(name: str, structure: Structure, organ: Organ) -> list[Site]:
     inside = np.split(_in_organ(organ, np.vstack(samples)), np.cumsum([len(points) for points in samples]))
     corners = structure.cells.shape[1]
     is_vessel = corners == 2 or (corners == 3 and kind_of(name) == "vessel")
-    is_target = not is_vessel and (len(structure.points) if corners == 1 else len(parts)) <= MAX_TARGETS
+    is_target = not is_vessel and (len(structure.points) if corners == 1 else len(parts)) <= MAX_PARTS
     return [
         Site(name, label, points.mean(axis=0), sample, bool(within.mean() < 0.5), is_target)
         for (label, points), sample, within in zip(parts, samples, inside, strict=False)

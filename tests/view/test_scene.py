@@ -34,9 +34,10 @@ def test_colours_can_be_read_with_any_colour_vision(eye):
 
 def test_structures_are_told_apart_by_name_and_then_by_form(liver, case):
     ball, pair = pv.Icosphere(5, case.tumour, 1), np.array([case.tumour, (900, 0, 0)])
-    given = {"Liver_Tumor": ball, "cystic_artery": ball, "gallbladder": ball, "tree": pv.Line(*pair), "dots": pair}
+    given = {"Liver_Tumor": ball, "inferior_vena_cava": ball, "gallbladder": ball, "tree": pv.Line(*pair), "dots": pair}
     anatomy = Anatomy(liver, given)
     assert [part.layer for part in anatomy.parts] == ["tumours", "vessels", "others", "vessels", "tumours"]
+    assert Anatomy(liver, {"cystic_artery": ball}).parts[0].layer == "vessels"
     assert anatomy.sites[0] == ["Liver_Tumor", "gallbladder", "dots 1"]  # the far dot has no error bound
     with pytest.raises(NavlibError, match="structure 'bad'"):
         Anatomy(liver, {"bad": [[0, 0, np.nan]]})
