@@ -4,15 +4,35 @@ from functools import lru_cache, partial
 from os import PathLike
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from navlib import ops
 from navlib.errors import NavlibError
-from navlib.io import Convention, DepthImage
+from navlib.io import Convention, DepthImage, read_cloud
 from navlib.io.clouds import Source
+from navlib.io.conventions import MAX_MM
 from navlib.io.depth import read_intrinsics
 from navlib.io.files import FilePath
 from navlib.io.igtl.messages import Message
+from navlib.registration.organ import Organ
 from navlib.streaming.inbox import Frame
+
+COMPARED_POINTS = 5_000
+COVERED_MM = 10.0  # a coarse mesh's vertices lie this far apart
+
+
+def refuse_the_model(message: Message, organ: Organ) -> None:
+    """The pre-operative model fits itself perfectly, and would be trusted. No view covers it all, where it stands."""
+    if message.kind != "POLYDATA":
+        return
+    points = message.points()
+    points = read_cloud(points[:: len(points) // COMPARED_POINTS + 1], space="RAS").clip(-MAX_MM, MAX_MM)
+    if len(points) and np.mean(ops.knn(organ.samples.points[:100].astype(float), points, 1)[0] < COVERED_MM) > 0.9:
+        raise NavlibError(
+            f"The POLYDATA {message.device!r} seems to be the pre-operative model, and no capture. "
+            "Stop sending it, or start again with --device and the sensor's name."
+        )
 
 
 class Decoder:

@@ -16,7 +16,7 @@ from navlib.io.igtl.connections import Batch, Connections
 from navlib.io.igtl.messages import DEVICE_BYTES
 from navlib.registration.tracking import Tracker
 from navlib.simulation.blas import one_blas_thread
-from navlib.streaming.decoding import Decoder
+from navlib.streaming.decoding import Decoder, refuse_the_model
 from navlib.streaming.inbox import OWN_PREFIX, Frame, Inbox
 from navlib.streaming.replies import Replies, Status
 from navlib.streaming.survey import Placement
@@ -52,7 +52,7 @@ class TrackingServer:
         stale_after: float = 1.0,
     ) -> None:
         _check(tracker, host, [device, instrument, camera], stale_after)
-        self._tracker, self._stale_after = tracker, stale_after
+        self._tracker, self._device, self._stale_after = tracker, device, stale_after
         self._stale = Status("STALE", f"No frame of the last {stale_after:g} s has been answered. Check the sensor.")
         self._inbox = Inbox(device, instrument, camera, min(POSE_SECONDS, stale_after))
         self._decoder = Decoder(units, intrinsics, camera)
@@ -105,6 +105,8 @@ class TrackingServer:
                     self._refuse(frame, str(fault) or type(fault).__name__)
 
     def _answer(self, frame: Frame) -> None:
+        if self._device is None:
+            refuse_the_model(frame.message, self._tracker.organ)
         result = self._tracker.update(self._decoder.capture(frame), units=self._decoder.units, space="RAS")
         if not result.trusted:
             return self._refuse(frame, result.reason)

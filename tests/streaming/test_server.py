@@ -189,6 +189,21 @@ def test_other_devices_and_echoes_are_no_frames(serve, connect, cloud):
     assert client.ask(frame(cloud, "Fiducials"), frame(cloud))["frame"]["number"] == 1
 
 
+@pytest.mark.parametrize("reduction", [0, 0.98])
+def test_the_model_itself_is_no_capture_unless_its_device_is_named(serve, connect, organ, cloud, reduction):
+    model = pv.PolyData.from_regular_faces(organ.solid.vertices, organ.solid.faces).decimate(reduction).points
+    client = connect(serve(navlib.Tracker(organ)).address)
+    report = client.ask(frame(model, "LiverModel"))
+    assert "pre-operative model" in report["reason"] and client.shows_nothing("UNTRUSTED")
+    assert client.ask(frame(cloud))["trusted"]
+    assert connect(serve(navlib.Tracker(organ), device="Scan").address).ask(frame(model, "Scan"))["trusted"]
+
+
+def test_a_wide_view_in_the_models_own_frame_is_a_capture(serve, connect, organ):
+    view = capture(organ.solid.vertices, organ.solid.faces, Sensor(0.5, 3000, pose="none"), 0, (0, -1, 0))
+    assert connect(serve(navlib.Tracker(organ)).address).ask(frame(view.cloud))["trusted"]
+
+
 def test_the_clearance_follows_the_instrument_and_goes_with_it(serve, connect, cloud):
     client = connect(serve().address)
     assert client.ask(instrument(cloud[0], device="Other"), frame(cloud))["tip"] is None
