@@ -1,4 +1,4 @@
-"""Error, coverage and trust on fresh simulations, and how often a wrong organ is trusted.
+"""Error, coverage and trust on fresh simulations, and how often a wrong organ or scale is trusted.
 
 python -m benchmarks.calibration [MODEL ...] [--phantoms N] [--deformations N]
 """
@@ -12,6 +12,10 @@ import navlib
 from benchmarks.cases import SENSORS, coverage, simulated_cases, true_solids
 
 FAILED_MM = 10
+
+
+def scaled(cloud, scale):
+    return cloud + (scale - 1) * (cloud - cloud.mean(axis=0))
 
 
 def main():
@@ -48,6 +52,10 @@ def main():
             swapped.append(navlib.register(others[number % len(others)], case.cloud).trusted)
     print(f"trusted though mirrored: {sum(mirrored)} of {len(mirrored)}")
     print(f"trusted though another patient's: {sum(swapped)} of {len(swapped)}")
+    for scale in (0.9, 1.1):
+        results = [(case, navlib.register(case.organ, scaled(case.cloud, scale))) for case in cases[::5]]
+        errors = np.array([case.error(result.warp(case.targets)) for case, result in results if result.trusted])
+        print(f"trusted at a scale of {scale}: {len(errors)} of {len(results)}, {np.sum(errors > FAILED_MM)} silent")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ A residual is the sensor's noise, which averages out, plus a misfit that a whole
 Both sizes are read from the residuals, so a dense capture never counts for more than its accuracy is worth.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Detail:
 
     regions: int
     modes: int
-    outline_points: int | None  # None takes the raw points, and matches them to every sample
+    outline_points: int | None  # None matches the raw points to every sample, for one hypothesis
     correlation: float  # the square root of how many regions share one misfit
 
 
@@ -46,6 +46,8 @@ class Evidence:
     noise: Floats
     misfit: Floats
     hints: Hints  # their part of the above
+    # Of an exact look: the information's row for the organ's size, were that unknown too, and then its gradient.
+    dilation: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def inliers(self) -> float:
@@ -96,12 +98,17 @@ def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail
     jacobians *= roots[..., None]
     information = (jacobians.mT @ jacobians).astype(float)
     gradient = ((roots * means)[:, None] @ jacobians)[:, 0].astype(float)
+    dilation = np.empty(0)
+    if exact:
+        (weights,), (row,) = roots, rows
+        column = weights * np.bincount(row, (beliefs * np.einsum("hni,hni->hn", arms, normals))[0]) / totals[0]
+        dilation = np.r_[column @ jacobians[0], column @ column, column @ (weights * means[0])]
     hints = weigh_hints(organ, capture, hypotheses, reach)
     information += hints.information
     gradient += hints.gradient
     views = (beliefs[:, None] @ normals)[:, 0] / beliefs.sum(axis=1, keepdims=True)
     sizes = spread[:, 0], np.sqrt(noise2[:, 0]), np.sqrt(misfit2[:, 0])
-    return Evidence(information, gradient, views, residuals, squared, beliefs, regions, *sizes, hints)
+    return Evidence(information, gradient, views, residuals, squared, beliefs, regions, *sizes, hints, dilation)
 
 
 def _eyes(organ: Organ, capture: Capture, hypotheses: Hypotheses) -> tuple[Floats, Floats]:

@@ -39,6 +39,7 @@ FULL_REACH_MM = 2.5
 STEP_PRECISION = np.repeat([0.3, 20.0], 3) ** -2.0  # of a twist: it bounds a step along a surface that can slide
 SAME_MM = 8.0
 AMPLE_AREA_MM2 = 20_000.0
+MODEL_SIZE_ERROR = 0.005  # a segmentation is half a millimetre off in a hundred
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,7 @@ class Fit:
     evidence: Evidence
     prior: LoadPrior
     information: Floats  # of the posterior, on a twist and the weights
+    oversize: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +119,14 @@ def fit_elastic(
         if remaining:
             jobs: list[Callable[[], Any]] = [learn, partial(look, hypothesis)]
             prior, evidence = thread_map(lambda job: job(), jobs)
-    return Fit(hypothesis, evidence, prior, information[0])
+    return Fit(hypothesis, evidence, prior, information[0], _oversize(evidence, step[0], covariance))
+
+
+def _oversize(evidence: Evidence, step: Floats, covariance: Floats) -> float:
+    """Rao's score test of the organ's size: by how many deviations the capture asks for more, after this step."""
+    row, (own, pull) = np.split(evidence.dilation, [-2])
+    precision = max(own - row @ covariance @ row, 1.0)
+    return float((pull - row @ step) / precision / np.sqrt(1 / precision + MODEL_SIZE_ERROR**2))
 
 
 def fit_rigid(

@@ -21,6 +21,7 @@ RIVAL_MM = 20.0
 MIN_LEAD = 15.0
 MAX_EXPECTED_ERROR_MM = 8.0
 MAX_SUSPICION = 12.0
+MAX_OVERSIZE = 2.5
 LANDMARK_MISS_MM = 8.0
 
 _CHECK_MODEL = "Check that the model is this patient's and is not mirrored"
@@ -42,6 +43,7 @@ class Diagnostics:
     deformation: float  # RMS, after the best rigid fit
     strain: float  # 99th percentile of the tissue's logarithmic stretch
     lead: float | None  # in log posterior, over the best pose that is clearly another; None if there is none
+    oversize: float = 0.0  # in deviations, how much larger the capture is than the organ can explain
 
 
 def diagnose(uncertainty: Uncertainty) -> Diagnostics:
@@ -61,6 +63,7 @@ def diagnose(uncertainty: Uncertainty) -> Diagnostics:
         deformation=float(np.linalg.norm(fit.hypothesis.weights)),
         strain=max(_strain(organ, shape) for shape in shapes),
         lead=float(ranking.costs[rivals].min() - ranking.costs[0]) if rivals.any() else None,
+        oversize=fit.oversize,
     )
 
 
@@ -118,6 +121,11 @@ def distrust(figures: Diagnostics, landmarks: Floats, residuals: Floats, anchore
         return (
             f"The expected error is too large: {figures.expected_error:.1f} mm, over {MAX_EXPECTED_ERROR_MM:.0f} mm. "
             "Capture more surface where the next view says, or add landmarks."
+        )
+    if abs(figures.oversize) > MAX_OVERSIZE:
+        return (
+            f"The capture is {'larger' if figures.oversize > 0 else 'smaller'} than this organ. "
+            f"{_CHECK_MODEL}, and check the sensor's calibration."
         )
     # A wrong organ under a noisy capture stays just inside each limit above. The powers are a logistic fit to those.
     if figures.expected_error * figures.broad_misfit**0.28 * figures.deformation**0.37 > MAX_SUSPICION:

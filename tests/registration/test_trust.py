@@ -15,6 +15,21 @@ def test_a_mirrored_organ_is_not(liver, operate, seed):
     assert not navlib.register(liver, operate(seed).cloud * (-1, 1, 1)).trusted
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_capture_a_tenth_too_large_is_not(liver, operate, seed):
+    cloud = operate(seed, visible=0.45).cloud
+    small, right, large = (navlib.register(liver, scale * cloud) for scale in (0.9, 1, 1.1))
+    assert right.trusted and not large.trusted
+    assert small.diagnostics.oversize < right.diagnostics.oversize < large.diagnostics.oversize
+
+
+def test_a_whole_surface_may_differ_in_size_as_segmentations_do(liver):
+    points = sample_surface(liver.solid.vertices, liver.solid.faces, 4000, 0)[0]
+    assert navlib.register(liver, 1.008 * points).trusted
+    assert "larger than this organ" in navlib.register(liver, 1.04 * points).reason
+    assert "smaller than this organ" in navlib.register(liver, 0.96 * points).reason
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_fault_ambiguous_patch_of_50_mm_is_not(liver, seed):
     points = sample_surface(liver.solid.vertices, liver.solid.faces, 50_000, seed)[0]
