@@ -15,6 +15,8 @@ PACKAGES = ("torch", "torch_geometric", "lightning", "safetensors")
 def require_extra() -> None:
     if missing := [name for name in PACKAGES if find_spec(name) is None]:
         raise NavlibError(f"The completion networks need {', '.join(missing)}. {install_advice('completion')}")
+    # OpenMP reads this as torch loads. Its default, 100 times as long, starves the thread that is waited for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     _shield_triton()
 
 
