@@ -27,7 +27,7 @@ class Detail:
 
     regions: int
     modes: int
-    outline_points: int | None  # None matches the raw points to every sample, for one hypothesis
+    outline_points: int | None  # None takes the raw points, and matches them to every sample
     correlation: float  # the square root of how many regions share one misfit
 
 
@@ -46,7 +46,7 @@ class Evidence:
     noise: Floats
     misfit: Floats
     hints: Hints  # their part of the above
-    # Of an exact look: the information's row for the organ's size, were that unknown too, and then its gradient.
+    # If asked for: the information's row for the organ's size, were that unknown too, and then its gradient.
     dilation: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
@@ -59,8 +59,13 @@ class Evidence:
         return np.log1p(np.minimum(self.squared_distances / (1 + (2 * spread) ** 2), 36)).mean(axis=1)
 
 
-def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail, reach: float) -> Evidence:
-    """Points within about `reach` mm of the surface count in full, and so do all within the capture's own spread."""
+def weigh(
+    organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail, reach: float, sized: bool = False
+) -> Evidence:
+    """Points within about `reach` mm of the surface count in full, and so do all within the capture's own spread.
+
+    `sized` asks for the `dilation` too, of a single hypothesis.
+    """
     samples, exact = organ.samples, detail.outline_points is None
     points = capture.points if exact else capture.outline[: detail.outline_points]
     local = poses.apply_inverse(hypotheses.poses, points).astype(np.float32)
@@ -99,7 +104,7 @@ def weigh(organ: Organ, capture: Capture, hypotheses: Hypotheses, detail: Detail
     information = (jacobians.mT @ jacobians).astype(float)
     gradient = ((roots * means)[:, None] @ jacobians)[:, 0].astype(float)
     dilation = np.empty(0)
-    if exact:
+    if sized:
         (weights,), (row,) = roots, rows
         column = weights * np.bincount(row, (beliefs * np.einsum("hni,hni->hn", arms, normals))[0]) / totals[0]
         dilation = np.r_[column @ jacobians[0], column @ column, column @ (weights * means[0])]

@@ -104,8 +104,8 @@ def fit_elastic(
 ) -> Fit:
     """Fit every mode, learning on the way where the organ is pushed and how hard."""
 
-    def look(at: Hypotheses) -> Evidence:
-        return supplement(weigh(organ, capture, at, FULL, FULL_REACH_MM), at)
+    def look(at: Hypotheses, last: bool = False) -> Evidence:
+        return supplement(weigh(organ, capture, at, FULL, FULL_REACH_MM, sized=last), at)
 
     hypothesis = hypothesis.with_modes(FULL.modes)
     evidence = look(hypothesis)
@@ -117,7 +117,7 @@ def fit_elastic(
         learn = partial(_next_prior, prior, hypothesis, step, covariance)
         hypothesis = advance(organ, hypothesis, evidence, step)
         if remaining:
-            jobs: list[Callable[[], Any]] = [learn, partial(look, hypothesis)]
+            jobs: list[Callable[[], Any]] = [learn, partial(look, hypothesis, last=remaining == 1)]
             prior, evidence = thread_map(lambda job: job(), jobs)
     return Fit(hypothesis, evidence, prior, information[0], _oversize(evidence, step[0], covariance))
 
