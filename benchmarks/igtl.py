@@ -35,7 +35,7 @@ def recordings(organ, camera):
     rng = np.random.default_rng(0)
     rest = organ.solid.vertices
     moves = Simulator(organ.solid).deform(rng, Recipe("instruments", size=(3, 5), front=FRONT)).warp(rest) - rest
-    rays = camera.back_project(np.ones((camera.height, camera.width))) - camera.position
+    rays = camera.back_project(np.arange(pixels := camera.height * camera.width), np.ones(pixels)) - camera.position
     rays = (rays @ camera.camera_to_world[:3, :3]).reshape(camera.height, camera.width, 3)
     kinds = {}
     for push in np.sin(np.linspace(0, np.pi / 2, STEPS)) ** 2:

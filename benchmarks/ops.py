@@ -34,7 +34,7 @@ from benchmarks.ops_common import (
     with_backward,
 )
 from navlib import ops
-from navlib.ops.threads import THREADS, thread_map
+from navlib._runtime.threads import THREADS, thread_map
 
 SECONDS = 0.45  # For each contender in each row.
 

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from navlib.errors import NavlibError
-from navlib.lazy import on_first_use
+from navlib._runtime.lazy import on_first_use
+from navlib.errors import FileError, MissingExtraError, NavlibError, UntrustedError, VersionError  # noqa: F401
 
 if TYPE_CHECKING:
     from navlib import completion, evaluation, io, ops, view  # noqa: F401
+    from navlib.model.organ import Organ
     from navlib.pipeline import prepare, register, warm_up
-    from navlib.registration.organ import Organ
     from navlib.registration.result import Registration
     from navlib.registration.tracking import Tracker
     from navlib.streaming.server import TrackingServer
@@ -17,7 +17,7 @@ __all__ = ["NavlibError", "Organ", "Registration", "Tracker", "TrackingServer", 
 
 # Loaded on first use, so that `import navlib` is instant and `navlib.ops` works without VTK.
 _HOMES = {
-    "Organ": "registration.organ",
+    "Organ": "model.organ",
     "Registration": "registration.result",
     "Tracker": "registration.tracking",
     "TrackingServer": "streaming.server",

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
+from navlib._runtime.blas import one_blas_thread
 from navlib.completion.choosing import choose_completer, completer_name
+from navlib.io.arguments import name_of
 from navlib.io.clouds import Source
 from navlib.io.files import FilePath
 from navlib.io.models import Structures, read_anatomy
+from navlib.model.organ import Organ, checked_organ
+from navlib.model.sites import check_assumed
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completer
-from navlib.registration.inputs import name_of
 from navlib.registration.locating import locate
 from navlib.registration.methods import check_method, conclude
-from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
-from navlib.registration.sites import check_assumed
 from navlib.registration.warming import compile_kernels
-from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.solid import solidify
 
 if TYPE_CHECKING:

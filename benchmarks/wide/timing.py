@@ -33,7 +33,7 @@ def main(name, size, folder, clock, launched):
             os.chdir(folder)
         if name in ONCE or (inputs.size > 1 and times[0] > LONG_SECONDS):
             break
-    compiling = sys.modules.get("navlib.compiling")
+    compiling = sys.modules.get("navlib._runtime.compiling")
     entries = compiling.cache_folder().rglob("*.nbc") if compiling else []
     compiled = any(entry.stat().st_mtime > launched for entry in entries)
     cold = ends[0] - (0 if clock == "cpu" else launched)

@@ -20,8 +20,8 @@ from navlib.io.files import refuse_to_overwrite, replaced_inputs, unfinished_set
 from navlib.io.markups import MARKUPS_SUFFIX, write_markups
 from navlib.io.meshes import write_mesh
 from navlib.io.structures import Structure
+from navlib.model.sites import Site, check_convention, find_sites, locate
 from navlib.registration.saving import INDEX_VERSION, MARK, RESULT_NAME, TRACK_INDEX
-from navlib.registration.sites import Site, check_convention, find_sites, locate
 
 if TYPE_CHECKING:
     from navlib import Organ, Registration

@@ -32,7 +32,7 @@ def prepare(
     reading: options.ModelReading,
 ) -> None:
     """Prepare an organ for registration, once, before surgery."""
-    from navlib.registration.storage import is_organ_file
+    from navlib.model.storage import is_organ_file
 
     model, out = model.expanduser(), out.expanduser()
     if out.exists() and not is_organ_file(out):
@@ -83,7 +83,7 @@ def _with_structures(model: Path, words: list[str], reading: options.ModelReadin
     from navlib.io import Target
     from navlib.io.files import suffix_of
     from navlib.io.targets import TARGET_SUFFIXES
-    from navlib.registration.sites import check_convention, find_sites
+    from navlib.model.sites import check_convention, find_sites
 
     given: list[Any] = []
     files: list[Target] = []

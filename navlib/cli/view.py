@@ -46,7 +46,7 @@ def view(
 ) -> None:
     """Look at a result, a tracked sequence or an organ, and pick landmarks to register again."""
     from navlib.io.structures import Structure
-    from navlib.registration.sites import check_convention
+    from navlib.model.sites import check_convention
     from navlib.view import Viewer
     from navlib.view.layers import USUAL, checked_layers
 

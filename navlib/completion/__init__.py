@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from navlib._runtime.lazy import on_first_use
 from navlib.completion.extra import require_extra
-from navlib.lazy import on_first_use
 
 if TYPE_CHECKING:
     from navlib.completion.anchored.completer import AnchoredCompleter

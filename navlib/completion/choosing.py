@@ -6,8 +6,8 @@ from pathlib import Path
 from navlib import completion
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
+from navlib.model.organ import Organ
 from navlib.registration.completing import Completer
-from navlib.registration.organ import Organ
 
 NAMES = ("auto", "none", "elastic", "anchored")
 

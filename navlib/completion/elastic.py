@@ -9,12 +9,12 @@ from navlib.completion.template import Template
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath
+from navlib.model.modes import PATCH_COUNT
+from navlib.model.organ import Organ, checked_organ
+from navlib.model.samples import SAMPLE_COUNT
 from navlib.registration.completing import Completion
-from navlib.registration.modes import PATCH_COUNT
-from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
-from navlib.registration.samples import SAMPLE_COUNT
-from navlib.registration.warp import Warp
+from navlib.transform.warp import Warp
 
 COUNT = 8192
 

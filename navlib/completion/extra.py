@@ -6,8 +6,8 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from navlib._runtime.extras import install_advice
 from navlib.errors import NavlibError
-from navlib.extras import install_advice
 
 PACKAGES = ("torch", "torch_geometric", "lightning", "safetensors")
 

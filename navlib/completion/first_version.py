@@ -9,7 +9,7 @@ from navlib.completion.accuracy import Accuracy
 from navlib.completion.patient import Patient
 from navlib.completion.weights import Blueprint, Tensors
 from navlib.errors import NavlibError
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 
 _RMS_OVER_MEAN = 1.25  # of the size of a normal variable
 

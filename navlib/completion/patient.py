@@ -9,7 +9,7 @@ import numpy as np
 from navlib import ops
 from navlib.arrays import Floats, Indices
 from navlib.completion.template import Template
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 
 _COMPARED_POINTS = 500
 

@@ -8,14 +8,14 @@ import numpy as np
 from tqdm import tqdm
 
 from navlib import poses
+from navlib._runtime.threads import thread_map
 from navlib.completion.augmentation import partial_cloud
 from navlib.completion.examples import Examples, Searched
 from navlib.completion.shapes import Shapes, fingerprint
 from navlib.completion.template import Template, centred, on_organ
 from navlib.errors import NavlibError
 from navlib.io.files import atomic_path, reading
-from navlib.ops.threads import thread_map
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 from navlib.simulation.sampling import random_pose
 
 VERSION = 4

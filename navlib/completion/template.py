@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import poses
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats, Indices, Mask
 from navlib.completion.accuracy import gaps
 from navlib.errors import NavlibError
+from navlib.io.arguments import checked_pose
+from navlib.model.organ import Organ
 from navlib.registration.capture import MIN_POINTS, Capture
-from navlib.registration.inputs import checked_pose
 from navlib.registration.locating import locate
-from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
-from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.sampling import sample_surface
 from navlib.simulation.solid import Solid, area_vectors, voxel_grid
 

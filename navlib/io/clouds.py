@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import poses
 from navlib.arrays import Floats
+from navlib.camera import Camera
 from navlib.errors import NavlibError
 from navlib.io.conventions import Convention
 from navlib.io.depth import DepthImage, checked_camera_pose
@@ -30,6 +31,13 @@ CLOUD_SUFFIXES = (".npy", ".pcd", *TABLE_SUFFIXES, MARKUPS_SUFFIX, *MESH_SUFFIXE
 Source: TypeAlias = "FilePath | ArrayLike | pv.DataSet | DepthImage | Sequence[Any]"
 
 
+class View(NamedTuple):
+    """One intra-operative point cloud in the patient's frame, and the camera that took it if that is known."""
+
+    points: Floats
+    camera: Camera | None = None
+
+
 def read_cloud(source: Source, *, units: str | None = None, space: str | None = None) -> Floats:
     """Read (n, 3) points in millimetres and LPS, without the rows that hold NaN or infinity. n may be zero.
 
@@ -42,13 +50,23 @@ def read_cloud(source: Source, *, units: str | None = None, space: str | None = 
 
 def read_capture(source: Source, *, units: str | None = None, space: str | None = None) -> tuple[Floats, Floats | None]:
     """The points that `read_cloud` gives, and where the camera stood, if that is known and is one place."""
+    views = read_views(source, units=units, space=space)
+    return views[0].points if len(views) == 1 else np.concatenate([view.points for view in views]), one_position(views)
+
+
+def one_position(views: Sequence[View]) -> Floats | None:
+    """Where the camera stood, if it stood within a millimetre of one place for every view."""
+    positions = [view.camera.position for view in views if view.camera]
+    return positions[0] if len(positions) == len(views) and np.allclose(positions, positions[0], atol=1) else None
+
+
+def read_views(source: Source, *, units: str | None = None, space: str | None = None) -> list[View]:
+    """The points that `read_cloud` gives, view by view."""
     if not isinstance(source, list | tuple) or _is_posed(source) or not (source and _is_view(source[0])):
-        return _read_view(source, units, space)
+        return [_read_view(source, units, space)]
     if len(source) > 1 and any(isinstance(view, DepthImage) and view.pose is None for view in source):
         raise NavlibError("Several depth images need their cameras' poses. Give each a pose, camera to patient.")
-    clouds, cameras = zip(*(_read_view(view, units, space) for view in source), strict=True)
-    one_camera = all(camera is not None and np.allclose(camera, cameras[0], atol=1) for camera in cameras)
-    return np.concatenate(clouds), cameras[0] if one_camera else None
+    return [_read_view(view, units, space) for view in source]
 
 
 def _is_posed(source: Any) -> bool:
@@ -68,18 +86,17 @@ def _is_view(item: Any) -> bool:
     return isinstance(item, str | PathLike | DepthImage) or hasattr(item, "points") or getattr(item, "ndim", 0) > 1
 
 
-def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats, Floats | None]:
+def _read_view(view: Any, units: str | None, space: str | None) -> View:
     source, pose = view if _is_posed(view) else (view, None)
     frame = Convention.of(None, space)
     if isinstance(source, DepthImage):
         if pose is not None and source.pose is not None:
             raise NavlibError("A depth image was given two poses. Give it one, camera to patient.")
-        pose = source.pose if pose is None else pose
-        points = replace(source, pose=pose, units=source.units or units).points()
-        return frame.to_navlib(points), frame.to_navlib(np.zeros(3) if pose is None else np.asarray(pose)[:3, 3])
+        image = replace(source, pose=source.pose if pose is None else pose, units=source.units or units)
+        return _view_in_lps(image.points(), image.camera, frame)
     points, stated = read_with_convention(source, units, space)
     if pose is None:
-        return points, None
+        return View(points)
     if stated != (assumed := Convention.of(units, space)):
         raise NavlibError(
             f"{source}: this file is in {stated.units} and {stated.space}, and its camera's pose is taken for one in "
@@ -87,7 +104,12 @@ def _read_view(view: Any, units: str | None, space: str | None) -> tuple[Floats,
             f"{stated.units} --capture-space {stated.space}. In Python, give units= and space=, and the pose in mm."
         )
     pose = checked_camera_pose(pose)
-    return frame.to_navlib(poses.apply(pose, frame.from_navlib(points))), frame.to_navlib(pose[:3, 3])
+    return _view_in_lps(poses.apply(pose, frame.from_navlib(points)), Camera(pose), frame)
+
+
+def _view_in_lps(points: Floats, camera: Camera, frame: Convention) -> View:
+    pose = np.diag([*frame.factors, 1]) @ camera.camera_to_world
+    return View(frame.to_navlib(points), replace(camera, camera_to_world=pose))
 
 
 def read_with_convention(source: Any, units: str | None, space: str | None) -> tuple[Floats, Convention]:

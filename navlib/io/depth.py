@@ -1,4 +1,4 @@
-"""Depth images, and the pinhole camera that turns them into points."""
+"""Depth images, and the files of their cameras' intrinsics."""
 
 import json
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
+from navlib.camera import Camera
 from navlib.errors import NavlibError
 from navlib.io.conventions import Convention
 from navlib.io.files import FilePath, input_file, read_npy, reading, suffix_of
@@ -58,16 +59,18 @@ class DepthImage:
 
     def points(self) -> Floats:
         """(n, 3) in millimetres: a point for each pixel that has a depth and is not masked out."""
-        depth, camera, mask, pose, millimetres = self._checked()
+        depth, camera, mask, millimetres = self._checked()
         # Cameras mark a missing depth with zero, NaN, or the largest value that they can store.
         known = (depth > 0) & (depth < (np.inf if depth.dtype.kind == "f" else np.iinfo(depth.dtype).max))
         chosen = np.flatnonzero(known if mask is None else known & mask)
-        along = depth.take(chosen) * np.float64(millimetres)
-        rows, columns = np.divmod(chosen.astype(np.int32), depth.shape[1])
-        to_patient = np.column_stack([pose[:3, :3] @ np.linalg.inv(camera), pose[:3, 3]])
-        return np.stack([columns * along, rows * along, along, np.ones(len(along))]).T @ to_patient.T
+        return camera.back_project(chosen, depth.take(chosen) * np.float64(millimetres))
 
-    def _checked(self) -> tuple[Any, Floats, Any, Floats, float]:
+    @property
+    def camera(self) -> Camera:
+        """The camera that took it, at its pose."""
+        return self._checked()[1]
+
+    def _checked(self) -> tuple[Any, Camera, Any, float]:
         depth = _plane(self.depth, "depth image")
         if depth.dtype.itemsize == 1:
             raise NavlibError("The depth image has 8 bits, so it is a picture of depths. Give 16 bits or floats.")
@@ -80,7 +83,8 @@ class DepthImage:
         if millimetres == 1000 and depth.dtype.kind != "f":
             raise NavlibError("Whole numbers of depth are not metres. Give the image's own units (--depth-units mm).")
         pose = np.eye(4) if self.pose is None else checked_camera_pose(self.pose)
-        return depth, _camera(self.intrinsics, depth.shape), None if mask is None else mask != 0, pose, millimetres
+        camera = Camera(pose, _matrix(self.intrinsics, depth.shape), depth.shape[1], depth.shape[0])
+        return depth, camera, None if mask is None else mask != 0, millimetres
 
 
 def checked_camera_pose(values: ArrayLike) -> Floats:
@@ -117,7 +121,7 @@ def _plane(values: ArrayLike, name: str) -> Any:
     return pixels
 
 
-def _camera(intrinsics: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def _matrix(intrinsics: ArrayLike, shape: tuple[int, ...]) -> Floats:
     try:
         numbers = np.array(intrinsics, dtype=float).ravel()
         if len(numbers) == 4:

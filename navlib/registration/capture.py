@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from navlib import ops, poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io import arguments
 from navlib.io.clouds import Source, read_capture
 from navlib.io.conventions import MAX_MM
-from navlib.registration import inputs
 
 MIN_POINTS = 30
 MAX_POINTS = 20_000_000
@@ -45,12 +45,12 @@ class Capture:
         """From what a user gives, checked and thinned. A source with one camera brings its own `sensor`."""
         cloud, camera = read_capture(source, units=units, space=space)
         points = thin(cloud)
-        check_usable(points, inputs.name_of(source, "The capture"))
+        check_usable(points, arguments.name_of(source, "The capture"))
         return cls(
             points,
-            sensor=camera if sensor is None else inputs.checked_point(sensor, "sensor"),
-            landmarks=inputs.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
-            initial=None if initial is None else inputs.checked_pose(initial, "initial pose"),
+            sensor=camera if sensor is None else arguments.checked_point(sensor, "sensor"),
+            landmarks=arguments.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
+            initial=None if initial is None else arguments.checked_pose(initial, "initial pose"),
         )
 
     @cached_property

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from navlib import compiling
+from navlib._runtime import compiling
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
-from navlib.registration.inputs import checked_points, is_mesh
+from navlib.io.arguments import checked_points, is_mesh
 from navlib.simulation.solid import weld_and_orient
 
 MOST_BOUNDS = 400

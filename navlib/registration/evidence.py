@@ -10,12 +10,12 @@ import numpy as np
 
 from navlib import poses
 from navlib.arrays import Floats, Indices
+from navlib.model.organ import Organ
+from navlib.model.samples import SAMPLE_COUNT
 from navlib.registration import matching
 from navlib.registration.capture import Capture
 from navlib.registration.hints import Hints, weigh_hints
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.organ import Organ
-from navlib.registration.samples import SAMPLE_COUNT
 
 LEAST_MISFIT_MM = 0.25
 FAR_MM = 1e4

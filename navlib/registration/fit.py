@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from navlib import poses
+from navlib._runtime.threads import thread_map
 from navlib.arrays import Floats, Mask
-from navlib.ops.threads import thread_map
+from navlib.model.modes import MODE_COUNT, TYPICAL_MM, Modes
+from navlib.model.organ import Organ
+from navlib.model.samples import REGION_COUNT
 from navlib.registration.capture import Capture
 from navlib.registration.evidence import Detail, Evidence, weigh
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.modes import MODE_COUNT, TYPICAL_MM, Modes
-from navlib.registration.organ import Organ
 from navlib.registration.prior import LoadPrior, invert
-from navlib.registration.samples import REGION_COUNT
 from navlib.registration.search import distinct
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from navlib.arrays import Floats
+from navlib.model.organ import Organ
 from navlib.registration.capture import Capture
 from navlib.registration.evidence import Evidence, weigh
 from navlib.registration.fit import (
@@ -25,7 +26,6 @@ from navlib.registration.fit import (
 )
 from navlib.registration.hints import pair_equations
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.organ import Organ
 from navlib.registration.prior import LoadPrior, invert
 
 ANCHOR_COUNT = 100

@@ -9,9 +9,9 @@ import numpy as np
 
 from navlib import poses
 from navlib.arrays import Floats
+from navlib.model.organ import Organ
 from navlib.registration.capture import Capture
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.organ import Organ
 
 LANDMARK_MM = 2.0
 INITIAL_MM = 25.0  # how rough an `initial` pose may be

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
+from navlib.model.organ import Organ
 from navlib.registration.capture import Capture
 from navlib.registration.fit import contest, fit_elastic
-from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 from navlib.registration.search import QUICK, THOROUGH, search
 from navlib.registration.trust import pose_in_doubt
 from navlib.registration.uncertainty import Uncertainty
-from navlib.simulation.blas import one_blas_thread
 
 
 @one_blas_thread()

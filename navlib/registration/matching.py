@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from navlib import compiling
+from navlib._runtime import compiling
 from navlib.arrays import Floats, Indices
 
 INDEX_MASK = np.int32(2047)  # a region's index rides in the low bits of its squared distance

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from navlib._runtime.blas import one_blas_thread
 from navlib.errors import NavlibError
 from navlib.registration import baselines
 from navlib.registration.capture import Capture
@@ -9,8 +10,7 @@ from navlib.registration.completing import Completion
 from navlib.registration.fit import fit_rigid
 from navlib.registration.refit import refit
 from navlib.registration.result import Registration
-from navlib.registration.warp import Warp
-from navlib.simulation.blas import one_blas_thread
+from navlib.transform.warp import Warp
 
 METHODS = ("elastic", "rigid", *baselines.METHODS)
 

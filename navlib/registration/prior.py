@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from navlib.arrays import Floats, Mask
-from navlib.registration.modes import PATCH_COUNT, TYPICAL_MM
-from navlib.registration.organ import Organ
+from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
+from navlib.model.organ import Organ
 
 SEEN_LOAD = 0.1  # whatever pushes on the surface also hides it
 LOAD_FREEDOM = 0.05  # Student's degrees of freedom

@@ -7,7 +7,7 @@ from typing import Any
 
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, damaged, reading
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 from navlib.registration.result import Registration
 from navlib.registration.saving import INDEX_VERSION, TRACK_INDEX, TRACKED_ORGAN
 

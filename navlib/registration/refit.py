@@ -6,6 +6,8 @@ import numpy as np
 
 from navlib import ops, poses
 from navlib.arrays import Floats, Mask
+from navlib.model.organ import Organ
+from navlib.model.samples import REGION_COUNT
 from navlib.registration import matching
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
@@ -13,8 +15,6 @@ from navlib.registration.evidence import FAR_MM, LEAST_MISFIT_MM, Evidence, weig
 from navlib.registration.fit import FULL, FULL_REACH_MM, advance, fit_elastic, seen_regions
 from navlib.registration.hints import pair_equations
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.organ import Organ
-from navlib.registration.samples import REGION_COUNT
 from navlib.registration.uncertainty import Uncertainty
 
 PAIRS = 400

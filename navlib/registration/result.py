@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io.arguments import checked_point, checked_points, is_mesh
 from navlib.io.files import FilePath
+from navlib.model.organ import Organ, checked_organ
 from navlib.registration.capture import Capture
 from navlib.registration.clearance import Clearance, measure_clearance
 from navlib.registration.completing import Completion
-from navlib.registration.inputs import checked_point, checked_points, is_mesh
-from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.trust import Diagnostics, diagnose, distrust
 from navlib.registration.uncertainty import NextView, Uncertainty
-from navlib.registration.warp import Warp
-from navlib.simulation.blas import one_blas_thread
+from navlib.transform.warp import Warp
 
 if TYPE_CHECKING:
     import pyvista as pv
@@ -134,19 +134,19 @@ class Registration:
 
     def export_rigid(self, path: FilePath) -> None:
         """Write `rigid` as an ITK .tfm file. An untrusted result is exported only to names that start UNTRUSTED_."""
-        from navlib.registration import exports
+        from navlib.transform import exports
 
         exports.write_rigid(self, path)
 
     def export_field(self, path: FilePath) -> None:
         """Write `unwarp` for ITK: a displacement field (.nrrd), or the rigid part and a field of the rest (.h5)."""
-        from navlib.registration import exports
+        from navlib.transform import exports
 
         exports.write_field(self, path)
 
     def export_image(self, image: FilePath, path: FilePath, *, like: FilePath | None = None) -> None:
         """Resample a pre-operative scan or label map into the patient: on its own grid, moved, or on that of `like`."""
-        from navlib.registration import exports
+        from navlib.transform import exports
 
         exports.write_image(self, image, path, like)
 

@@ -10,20 +10,20 @@ import numpy as np
 
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, damaged, reading
-from navlib.registration import storage
+from navlib.model import storage
+from navlib.model.organ import Organ
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
 from navlib.registration.evidence import Evidence
 from navlib.registration.fit import Fit, Ranking
 from navlib.registration.hints import Hints
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.organ import Organ
 from navlib.registration.prior import LoadPrior
 from navlib.registration.result import Registration
 from navlib.registration.trust import Diagnostics
 from navlib.registration.uncertainty import Uncertainty
-from navlib.registration.warp import Warp
 from navlib.simulation.lattice import Lattice
+from navlib.transform.warp import Warp
 
 FORMAT = storage.Format("result", 1, "navlib register")
 RESULT_NAME = "registration.result"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from navlib import poses
+from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
-from navlib.ops.threads import split_range
+from navlib.model.organ import Organ
+from navlib.model.samples import frames_around
 from navlib.registration.capture import Capture
-from navlib.registration.organ import Organ
-from navlib.registration.samples import frames_around
 from navlib.registration.settling import settle
 
 

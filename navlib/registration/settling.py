@@ -3,8 +3,8 @@
 import numpy as np
 
 from navlib.arrays import Floats, Indices
+from navlib.model.samples import GRID_MM
 from navlib.registration.matching import kernel
-from navlib.registration.samples import GRID_MM
 
 
 @kernel

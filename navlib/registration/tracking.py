@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import io, poses
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io.arguments import checked_pose
 from navlib.io.clouds import Source
+from navlib.model.organ import Organ, checked_organ
 from navlib.registration.capture import MIN_POINTS, Capture, check_usable, thin
 from navlib.registration.fit import FULL, Fit, Ranking, fit_elastic, seen_regions
 from navlib.registration.following import Anchor, challenge, follow
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.inputs import checked_pose
 from navlib.registration.locating import locate
-from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.prior import LoadPrior
 from navlib.registration.result import Registration
 from navlib.registration.trust import MIN_SEEN, RIVAL_MM, misfit_reason, seen_share
 from navlib.registration.uncertainty import Uncertainty
-from navlib.simulation.blas import one_blas_thread
 
 FRAME_POINTS = 2_000
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from navlib.arrays import Floats
+from navlib.model.organ import ZONE_COUNT, Organ
 from navlib.registration.evidence import Evidence
 from navlib.registration.fit import seen_regions
-from navlib.registration.organ import ZONE_COUNT, Organ
 from navlib.registration.uncertainty import Uncertainty
 
 MAX_MISFIT_MM = 0.75

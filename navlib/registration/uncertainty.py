@@ -8,12 +8,12 @@ import numpy as np
 
 from navlib import poses
 from navlib.arrays import Floats
+from navlib.model.organ import Organ
 from navlib.registration.evidence import LEAST_MISFIT_MM
 from navlib.registration.fit import FULL, Fit, Ranking, seen_regions
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.organ import Organ
 from navlib.registration.prior import invert
-from navlib.registration.warp import Warp
+from navlib.transform.warp import Warp
 
 # Calibrated on simulations: benchmarks/calibration.py measures the coverage that they give.
 LAPLACE_GAIN = 7.0  # a sparse prior and a rough surface both overstate what the capture pins down

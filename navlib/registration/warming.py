@@ -3,12 +3,12 @@
 import numpy as np
 
 from navlib import ops
-from navlib.registration import inversion
+from navlib.model.organ import Organ
 from navlib.registration.capture import Capture, thin
 from navlib.registration.clearance import winding_number
 from navlib.registration.locating import locate
-from navlib.registration.organ import Organ
 from navlib.simulation.sampling import draw_faces
+from navlib.transform import inversion
 
 
 def compile_kernels(organ: Organ) -> None:

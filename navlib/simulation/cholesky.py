@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from navlib import compiling
+from navlib._runtime import compiling
 from navlib.arrays import Floats, Indices
 from navlib.simulation.lattice import Lattice
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from navlib import compiling
+from navlib._runtime import compiling
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.simulation.lattice import CORNERS, Lattice

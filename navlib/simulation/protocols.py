@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats, Indices
+from navlib.camera import Camera
 from navlib.errors import NavlibError
 from navlib.ops import farthest_points
-from navlib.simulation.camera import Camera
+from navlib.simulation.camera import depth_points
 from navlib.simulation.lattice import CORNERS
 from navlib.simulation.sampling import Seed, checked_mesh, random_direction
 
@@ -50,7 +51,7 @@ def depth_views(vertices: Floats, faces: Indices, seed: Seed = None, views: int 
     clouds = []
     for _ in range(10 * views):
         camera = Camera.looking_at(middle, middle + diagonal * random_direction(rng), *PCN_IMAGE)
-        points = camera.back_project(camera.render(vertices, faces))
+        points = depth_points(camera, vertices, faces)
         if len(points):
             clouds.append(np.resize(rng.permutation(points), (count, 3)))
         if len(clouds) == views:

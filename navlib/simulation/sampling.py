@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from navlib import compiling
+from navlib._runtime import compiling
 from navlib.arrays import Floats, Indices
 from navlib.errors import NavlibError
 from navlib.simulation.solid import Solid, area_vectors

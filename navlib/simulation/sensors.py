@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import poses
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats, Indices, Mask
+from navlib.camera import Camera
 from navlib.errors import NavlibError
-from navlib.simulation.blas import one_blas_thread
-from navlib.simulation.camera import Camera
+from navlib.simulation.camera import depth_points, in_sight
 from navlib.simulation.sampling import (
     Seed,
     across,
@@ -121,7 +122,7 @@ def capture(
 
 def scan(vertices: Floats, faces: Indices, camera: Camera, noise: float | Noise = 1.0, seed: Seed = None) -> Floats:
     """One frame of a camera that you place: a point for each pixel that shows the mesh, in the mesh's frame."""
-    points = camera.back_project(camera.render(*checked_mesh(vertices, faces)))
+    points = depth_points(camera, *checked_mesh(vertices, faces))
     return _noise(noise).add(np.random.default_rng(seed), points, camera.position) if len(points) else points
 
 
@@ -211,7 +212,7 @@ class _Scene:
         squares = np.vecdot(rays, rays)
         cosines = np.vecdot(rays, self.normals) / np.sqrt(squares)
         facing = np.flatnonzero(cosines > STEEPEST)
-        shown = facing[camera.sees(self.centres[facing], camera.render(self.vertices, self.faces))]
+        shown = facing[in_sight(camera, self.centres[facing], self.vertices, self.faces)]
         density = np.zeros(len(self.faces))
         density[shown] = self.shares[shown] * cosines[shown] / squares[shown]
         return density

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.lattice import Lattice, embed
 from navlib.simulation.sampling import Seed, random_direction, sample_surface, tilted
 from navlib.simulation.scenarios import KINDS, SURGICAL, Scenario, Theatre

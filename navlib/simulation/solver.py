@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.elasticity import KILOPASCAL, Body
 from navlib.simulation.lattice import Lattice
 from navlib.simulation.levels import CoarseLevel, Level

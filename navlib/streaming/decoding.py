@@ -15,7 +15,7 @@ from navlib.io.conventions import MAX_MM
 from navlib.io.depth import read_intrinsics
 from navlib.io.files import FilePath
 from navlib.io.igtl.messages import Message
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 from navlib.streaming.inbox import Frame
 
 COMPARED_POINTS = 5_000

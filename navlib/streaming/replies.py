@@ -10,7 +10,7 @@ from navlib.arrays import Floats
 from navlib.io import Convention
 from navlib.io.igtl import messages
 from navlib.io.igtl.connections import Batch
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 from navlib.streaming.inbox import OWN_PREFIX, Frame
 from navlib.streaming.survey import Placement, Survey
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib import poses
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
 from navlib.io.igtl.connections import Batch, Connections
 from navlib.io.igtl.messages import DEVICE_BYTES
 from navlib.registration.tracking import Tracker
-from navlib.simulation.blas import one_blas_thread
 from navlib.streaming.decoding import Decoder, refuse_the_model
 from navlib.streaming.inbox import OWN_PREFIX, Frame, Inbox
 from navlib.streaming.replies import Replies, Status

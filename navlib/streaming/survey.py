@@ -8,10 +8,10 @@ from navlib import poses
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.io.structures import Structure
+from navlib.model.organ import Organ
+from navlib.model.sites import find_sites
 from navlib.registration.clearance import Clearance, Obstacle
-from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
-from navlib.registration.sites import find_sites
 
 MAX_TARGETS = 150  # the report of more could outgrow a STRING
 

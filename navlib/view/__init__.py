@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from navlib.lazy import on_first_use
+from navlib._runtime.lazy import on_first_use
 
 if TYPE_CHECKING:
     from navlib.view.embedding import Drawing

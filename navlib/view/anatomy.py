@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats, Indices
+from navlib.io.arguments import checked_points, is_mesh
 from navlib.io.belonging import kind_of
 from navlib.io.structures import Structure
-from navlib.registration.inputs import checked_points, is_mesh
-from navlib.registration.organ import Organ, checked_organ
-from navlib.registration.sites import find_sites
+from navlib.model.organ import Organ, checked_organ
+from navlib.model.sites import find_sites
 from navlib.view import style
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from navlib.arrays import Floats
 from navlib.completion.choosing import NAMES
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, atomic_path
+from navlib.model.organ import Organ
 from navlib.pipeline import register
-from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 from navlib.view.anatomy import Anatomy, Structures
 from navlib.view.layers import USUAL, checked_layers

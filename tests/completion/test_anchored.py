@@ -11,7 +11,7 @@ import navlib
 from navlib import completion, poses
 from navlib.completion.anchored import network, training
 from navlib.completion.anchored.reading import Reading, read_fit
-from navlib.registration.modes import TYPICAL_MM, Modes
+from navlib.model.modes import TYPICAL_MM, Modes
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sampling import random_pose, sample_inside
 from navlib.simulation.sensors import Sensor, capture

@@ -62,7 +62,11 @@ def scene(liver, tmp_path_factory):
 
     camera = Camera.looking_at(centre + SHIFT, centre + SHIFT + (0, -280, 60), width=160, height=120)
     depth = camera.render(solid.vertices + SHIFT, solid.faces)
-    cloud, mask, pose = camera.back_project(depth), np.isfinite(depth), camera.camera_to_world
+    cloud, mask, pose = (
+        camera.back_project(np.flatnonzero(depth < np.inf), depth[depth < np.inf]),
+        np.isfinite(depth),
+        camera.camera_to_world,
+    )
     intrinsics = {"fx": camera.focal_length, "fy": camera.focal_length, "cx": 79.5, "cy": 59.5}
     Image.fromarray(np.where(mask, depth, 400).round().astype(np.uint16)).save(folder / "depth.png")
     Image.fromarray(mask).save(folder / "mask.png")

@@ -16,6 +16,7 @@ INTERNAL_MEMBERS = {
     "probe_modes region_modes modes_at",
     "Registration": "uncertainty judged",
     "Convention": "of unless_stated factors",
+    "DepthImage": "camera",
     "Completer": "name patient accuracy template complete_as_in_paper check",
     "Budget": "spent",
     "Results": "groups difference",

@@ -14,8 +14,8 @@ from numba.core import event
 import navlib
 from navlib.completion.anchored.completer import Validation, to_arrays
 from navlib.completion.anchored.network import initial_weights
+from navlib.model.modes import MODE_COUNT
 from navlib.registration.completing import Completion
-from navlib.registration.modes import MODE_COUNT
 
 
 def variants(points):

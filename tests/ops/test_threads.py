@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from navlib import ops
-from navlib.ops import threads
-from navlib.ops.threads import split_range, thread_map
+from navlib._runtime import threads
+from navlib._runtime.threads import split_range, thread_map
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +52,7 @@ def test_a_forked_child_has_threads_of_its_own():
 def test_a_thread_may_outlive_the_main_one():
     script = """
 import threading
-from navlib.ops.threads import thread_map
+from navlib._runtime.threads import thread_map
 threading.Thread(target=lambda: (threading.main_thread().join(), print(thread_map(abs, [-1, -2])))).start()
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[1, 2]"

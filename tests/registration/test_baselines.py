@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 
 import navlib
 from navlib import poses
+from navlib._runtime.blas import one_blas_thread
 from navlib.registration import baselines
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
-from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.sensors import Sensor, capture
 
 run = one_blas_thread()(baselines.run)

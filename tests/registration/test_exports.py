@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import navlib
 from navlib import poses
-from navlib.registration.warp import Warp
 from navlib.simulation.sampling import sample_inside
+from navlib.transform.warp import Warp
 
 TILT = Rotation.from_euler("xyz", (15, -10, 160), degrees=True).as_matrix()
 SPACING, SIZE = np.array([3.0, 3.0, 4.0]), np.array([100, 96, 70])

@@ -7,8 +7,8 @@ import pyvista as pv
 import navlib
 from navlib import ops
 from navlib.io.structures import Structure
-from navlib.registration.modes import POISSON
-from navlib.registration.sites import check_assumed
+from navlib.model.modes import POISSON
+from navlib.model.sites import check_assumed
 from navlib.simulation.elasticity import Body
 from navlib.simulation.sampling import sample_inside
 

@@ -6,8 +6,8 @@ import pyvista as pv
 
 import navlib
 from navlib import poses
-from navlib.registration.warp import Warp
 from navlib.simulation.sampling import sample_inside
+from navlib.transform.warp import Warp
 
 
 @pytest.mark.parametrize("outside", [-3, 0, 10, 40, 500])

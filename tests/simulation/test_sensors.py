@@ -37,7 +37,7 @@ def test_depth_is_exact_across_a_large_slanted_triangle_and_the_nearest_wins():
     slanted = np.array([[-500.0, -500, 100], [500, -500, 100], [0, 900, 1500]])
     vertices, faces = np.r_[slanted + np.array([0, 0, 50]), slanted], np.array([[0, 1, 2], [3, 5, 4]])
     for order in (faces, faces[::-1]):
-        points = scan(vertices, order, Camera(np.eye(4), 10, 40, 30), noise=0)
+        points = scan(vertices, order, Camera.looking_at((0, 0, 1), (0, 0, 0), 10, 40, 30), noise=0)
         assert len(points) == 1200
         np.testing.assert_allclose(points[:, 2], 600 + points[:, 1])
         assert np.abs(points[:, 0] / points[:, 2]).max() == pytest.approx(np.tan(np.radians(5)) * 39 / 40)

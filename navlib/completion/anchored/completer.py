@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from navlib import ops
+from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.completion.anchored.network import Body, Weights, initial_weights, predict
 from navlib.completion.anchored.reading import Reading, read_fit
 from navlib.completion.elastic import whole_surface
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
-from navlib.registration import storage
+from navlib.model import storage
+from navlib.model.modes import MODE_COUNT, PATCH_COUNT
+from navlib.model.organ import Organ, checked_organ
 from navlib.registration.completing import Completion
 from navlib.registration.fit import advance
-from navlib.registration.modes import MODE_COUNT, PATCH_COUNT
-from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
-from navlib.registration.warp import Warp
-from navlib.simulation.blas import one_blas_thread
+from navlib.transform.warp import Warp
 
 FORMAT = storage.Format("completer", 1, "navlib prepare --learn")
 ANCHORS = 600

@@ -10,6 +10,8 @@ import numpy as np
 from tqdm import tqdm
 
 from navlib import poses
+from navlib._runtime.blas import one_blas_thread
+from navlib._runtime.threads import thread_map
 from navlib.arrays import Floats
 from navlib.completion.anchored.completer import AnchoredCompleter, Validation, to_arrays
 from navlib.completion.anchored.network import Body
@@ -19,14 +21,12 @@ from navlib.completion.extra import require_extra
 from navlib.completion.shapes import fingerprint
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath, atomic_path, reading
-from navlib.ops.threads import thread_map
+from navlib.model.modes import PATCH_COUNT
+from navlib.model.organ import Organ, checked_organ
 from navlib.registration.fit import Ranking
 from navlib.registration.methods import conclude
-from navlib.registration.modes import PATCH_COUNT
-from navlib.registration.organ import Organ, checked_organ
 from navlib.registration.result import Registration
 from navlib.registration.uncertainty import Uncertainty
-from navlib.simulation.blas import one_blas_thread
 from navlib.simulation.dataset import CASES, HEADER
 from navlib.simulation.generation import simulate
 from navlib.simulation.simulator import Recipe

@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 
 from navlib.arrays import Floats
 from navlib.completion.anchored.reading import PATCH_FEATURES, Reading, neighbourhoods
-from navlib.registration.modes import PATCH_COUNT, TYPICAL_MM
-from navlib.registration.organ import Organ
+from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
+from navlib.model.organ import Organ
 
 STAGES = 2
 WIDTH = 32

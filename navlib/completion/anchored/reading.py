@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from navlib.arrays import Floats
+from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
+from navlib.model.organ import Organ
+from navlib.model.samples import REGION_COUNT, frames_around
 from navlib.registration.fit import STEP_PRECISION, Fit, seen_regions
-from navlib.registration.modes import PATCH_COUNT, TYPICAL_MM
-from navlib.registration.organ import Organ
-from navlib.registration.samples import REGION_COUNT, frames_around
 from navlib.simulation.sampling import unit
 
 MEASUREMENTS = 80

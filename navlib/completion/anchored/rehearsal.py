@@ -4,10 +4,10 @@ import numpy as np
 
 from navlib import poses
 from navlib.arrays import Floats, Indices
+from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
+from navlib.model.organ import Organ
 from navlib.registration.capture import Capture, thin
 from navlib.registration.fit import Fit, contest, fit_elastic
-from navlib.registration.modes import PATCH_COUNT, TYPICAL_MM
-from navlib.registration.organ import Organ
 from navlib.simulation.dataset import Dataset
 from navlib.simulation.sampling import log_uniform, sample_inside, smooth_field
 from navlib.simulation.sensors import Noise, Sensor, capture

@@ -10,7 +10,7 @@ from navlib.arrays import Floats
 from navlib.completion.anchored.network import Body, initial_weights, predict
 from navlib.completion.anchored.reading import Reading
 from navlib.io.files import atomic_path, reading
-from navlib.registration.modes import PATCH_COUNT
+from navlib.model.modes import PATCH_COUNT
 
 BATCH = 24
 LEARNING_RATE = 6e-3

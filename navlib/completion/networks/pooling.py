@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.forest import kernel
 from navlib.ops.cpu.lanes import LANES, add_square, load, maximum, repeat, store, where
-from navlib.ops.threads import split_range
 
 
 class PoolNeighbours(torch.autograd.Function):

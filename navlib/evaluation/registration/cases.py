@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from navlib import io, ops
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.io import arguments
 from navlib.io.files import FilePath
-from navlib.registration import inputs
+from navlib.model.organ import Organ, checked_organ
 from navlib.registration.capture import Capture, check_usable, thin
 from navlib.registration.completing import Completer
-from navlib.registration.organ import Organ, checked_organ
 
 SURFACE_POINTS = 8192
 ASTRAY_MM = 30.0
@@ -74,8 +74,8 @@ def checked_trials(patient: Patient) -> list[Trial]:
 def _trial(organ: Organ, case: Case) -> Trial:
     capture = Capture.read(case.cloud, sensor=case.sensor, initial=case.initial)
     points = capture.points
-    targets = inputs.checked_points(case.targets, "targets").reshape(-1, 3)
-    truth = inputs.checked_points(case.truth, "true targets").reshape(-1, 3)
+    targets = arguments.checked_points(case.targets, "targets").reshape(-1, 3)
+    truth = arguments.checked_points(case.truth, "true targets").reshape(-1, 3)
     if not len(targets) == len(truth) > 0:
         raise NavlibError(f"There are {len(targets)} targets and {len(truth)} true ones. Pair one or more by row.")
     _check_near(targets, organ.tissue, ASTRAY_MM, "The model's targets", "the organ")

@@ -13,7 +13,7 @@ from navlib.io.files import FilePath, reading, stem_of, suffix_of
 from navlib.io.models import MODEL_SUFFIXES
 from navlib.io.poses import NUMBER_SUFFIXES
 from navlib.io.tables import TABLE_SUFFIXES
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 
 ORGAN_SUFFIX = ".organ"
 WEIGHTS_SUFFIX = ".safetensors"

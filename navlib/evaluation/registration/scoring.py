@@ -11,10 +11,10 @@ from navlib import ops
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.evaluation.registration.cases import Trial
+from navlib.model.organ import Organ
 from navlib.registration.completing import Completer, Completion
 from navlib.registration.locating import locate
 from navlib.registration.methods import conclude
-from navlib.registration.organ import Organ
 from navlib.registration.result import Registration
 
 SEEN_MM = 20.0  # a target this close to the captured surface is in the seen region

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from navlib import poses
 from navlib.errors import NavlibError
 from navlib.evaluation.registration.cases import SURFACE_POINTS, Case
-from navlib.registration.organ import Organ, checked_organ
+from navlib.model.organ import Organ, checked_organ
 from navlib.simulation.sampling import sample_inside, sample_surface
 from navlib.simulation.sensors import Sensor, capture
 from navlib.simulation.simulator import Simulator

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from navlib._runtime.threads import thread_map
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.forest import build_forest, inner, kernel, squared_distances, squared_gaps, squared_lengths
 from navlib.ops.cpu.lanes import (
@@ -23,7 +24,6 @@ from navlib.ops.cpu.lanes import (
     where,
 )
 from navlib.ops.cpu.neighbours import knn
-from navlib.ops.threads import thread_map
 
 _ROUNDING = 1e-12  # Of the clouds' size: a smaller epsilon would be lost when added to a price.
 

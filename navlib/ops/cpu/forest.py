@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from navlib import compiling
+from navlib._runtime import compiling
+from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.lanes import LANES, lane_numbers, largest, load, maximum, minimum, repeat, smallest, where
-from navlib.ops.threads import split_range
 
 # For helpers that only other kernels call: leaving out the Python wrapper shortens compilation.
 inner = njit(no_cpython_wrapper=True, forceinline=True, error_model="numpy")  # type: ignore[call-overload]

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from navlib._runtime.threads import split_range, thread_map
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.forest import Forest, build_forest, inner, kernel, squared_gap, squared_gaps, squared_lengths
 from navlib.ops.cpu.lanes import LANES, add_square, bits, lane_numbers, load, minimum, repeat, store, where
-from navlib.ops.threads import split_range, thread_map
 
 _QUERIES_A_PART = 512
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.forest import kernel
-from navlib.ops.threads import split_range
 
 
 def pair_gradients(a: Floats, b: Floats, indices: Indices, weights: Floats) -> tuple[Floats, Floats]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.forest import build_forest, inner, kernel, squared_distances, squared_gap
 from navlib.ops.cpu.lanes import LANES, lane_numbers, largest, load, maximum, minimum, repeat, smallest, store, where
-from navlib.ops.threads import split_range
 
 
 def farthest_points(points: Floats, count: int) -> Indices:

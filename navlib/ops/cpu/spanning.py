@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
 from navlib.ops.cpu.forest import kernel, squared_distances
 from navlib.ops.cpu.lanes import LANES, lane_numbers, load, minimum, repeat, smallest, store, where
-from navlib.ops.threads import split_range
 
 
 def spanning_tree(points: Floats) -> Indices:

@@ -2,14 +2,14 @@
 
 from importlib import import_module
 
+from navlib._runtime.extras import install_advice
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
-from navlib.extras import install_advice
+from navlib.model.organ import Organ
 from navlib.registration.baselines.filling import target_points
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
-from navlib.registration.organ import Organ
-from navlib.registration.warp import Warp
+from navlib.transform.warp import Warp
 
 __all__ = ["METHODS", "check_available", "run", "target_points"]
 

@@ -10,7 +10,7 @@ import numpy as np
 import open3d as o3d
 
 from navlib.arrays import Floats
-from navlib.registration.organ import Organ
+from navlib.model.organ import Organ
 
 REACHES_MM = (15.0, 6.0, 2.0)  # of ICP's pairs, stage by stage
 COMPLETED_REACHES_MM = (30.0, 8.0)  # a whole organ cannot slide away, and its lobes should count

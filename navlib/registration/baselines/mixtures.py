@@ -16,11 +16,11 @@ from threadpoolctl import ThreadpoolController
 
 from navlib import ops, poses
 from navlib.arrays import Floats
+from navlib.model.organ import Organ
 from navlib.registration.baselines.filling import few_points
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
-from navlib.registration.organ import Organ
-from navlib.registration.warp import Warp
+from navlib.transform.warp import Warp
 
 UNIT_MM = 100.0  # probreg's outlier terms suppose a shape about 1 across
 LEAST_CENTRES = 30

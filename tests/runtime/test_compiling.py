@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 from numba.core import event
 
-from navlib import compiling
+from navlib._runtime import compiling
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="permissions differ")
 SOURCE = """
-from navlib.compiling import kernel
+from navlib._runtime.compiling import kernel
 from navlib.constants import STEP
 
 @kernel()

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from navlib import compiling, poses
+from navlib import poses
+from navlib._runtime import compiling
+from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
-from navlib.ops.threads import split_range
-from navlib.registration.warp import Warp
 from navlib.simulation.lattice import CORNERS, shape_functions, weighted_rows
+from navlib.transform.warp import Warp
 
 SPACINGS_MM = (2.0, 1.5, 1.15, 0.9)
 AIM_MM = 0.085  # at the points that judge a grid, so that it is within 0.1 mm between them too

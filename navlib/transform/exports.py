@@ -18,9 +18,9 @@ from navlib.simulation.sampling import sample_inside, sample_surface
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-    from navlib.registration.inversion import InverseField
-    from navlib.registration.organ import Organ
+    from navlib.model.organ import Organ
     from navlib.registration.result import Registration
+    from navlib.transform.inversion import InverseField
 
 _DISPLACEMENT_INTENT = "1006"  # tells 3D Slicer that the vectors are a transform
 
@@ -40,7 +40,7 @@ def write_rigid(result: Registration, destination: FilePath) -> None:
 
 
 def write_field(result: Registration, destination: FilePath) -> None:
-    from navlib.registration.inversion import Inverter
+    from navlib.transform.inversion import Inverter
 
     path, organ = _output(result, destination, (".nrrd", ".h5")), result.organ
     solid, lattice = organ.solid, organ.lattice
@@ -67,7 +67,7 @@ def write_field(result: Registration, destination: FilePath) -> None:
 
 
 def write_image(result: Registration, source: FilePath, destination: FilePath, like: FilePath | None) -> None:
-    from navlib.registration.inversion import Inverter
+    from navlib.transform.inversion import Inverter
 
     path = _output(result, destination, tuple(s for s in images.IMAGE_SUFFIXES if s not in images.ONE_FILE))
     inputs = [input_file(each, "image", images.IMAGE_SUFFIXES) for each in (source, like) if each is not None]

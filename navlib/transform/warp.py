@@ -10,8 +10,8 @@ import numpy as np
 from navlib import poses
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
+from navlib.model.organ import Organ
 from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.organ import Organ
 from navlib.simulation.lattice import Lattice
 
 if TYPE_CHECKING:

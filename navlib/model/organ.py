@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
+from navlib.io.arguments import checked_points
 from navlib.io.files import FilePath
 from navlib.io.structures import Structure
-from navlib.registration import storage
-from navlib.registration.inputs import checked_points
-from navlib.registration.modes import Modes, reduce_body
-from navlib.registration.samples import REGION_COUNT, Samples, sample_surface
+from navlib.model import storage
+from navlib.model.modes import Modes, reduce_body
+from navlib.model.samples import REGION_COUNT, Samples, sample_surface
 from navlib.simulation.lattice import Lattice, embed
 from navlib.simulation.solid import Solid
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from threadpoolctl import threadpool_limits
 
-from navlib.simulation import blas
+from navlib._runtime import blas
 
 
 def test_a_limit_that_another_thread_set_is_lifted_without_changing_torchs():

@@ -15,7 +15,7 @@ from navlib.io.structures import Structure
 
 if TYPE_CHECKING:
     from navlib.io.models import Assumed
-    from navlib.registration.organ import Organ
+    from navlib.model.organ import Organ
     from navlib.registration.result import Registration
 
 MAX_SITES = 1000  # a file with more is reported as a whole

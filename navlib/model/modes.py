@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from navlib.arrays import Floats
-from navlib.registration.samples import Samples, frames_around
+from navlib.model.samples import Samples, frames_around
 from navlib.simulation.lattice import Lattice
 
 if TYPE_CHECKING:

@@ -12,13 +12,13 @@ from navlib.errors import NavlibError
 from navlib.io.archives import read_archive, unaltered, write_archive
 from navlib.io.files import FilePath, damaged, reading
 from navlib.io.structures import Structure
-from navlib.registration.modes import BENDING_MODES, MODE_COUNT, PATCH_COUNT, Modes
-from navlib.registration.samples import REGION_COUNT, SAMPLE_COUNT, Samples
+from navlib.model.modes import BENDING_MODES, MODE_COUNT, PATCH_COUNT, Modes
+from navlib.model.samples import REGION_COUNT, SAMPLE_COUNT, Samples
 from navlib.simulation.lattice import Lattice
 from navlib.simulation.solid import Solid
 
 if TYPE_CHECKING:
-    from navlib.registration.organ import Organ
+    from navlib.model.organ import Organ
 
 
 class Format(NamedTuple):

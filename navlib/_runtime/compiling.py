@@ -19,7 +19,7 @@ from typing import Any
 import numba
 
 config: Any = numba.config  # its settings are made at import, so type checkers see none
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 _declaring = threading.Lock()
 
 

@@ -1,0 +1,1 @@
+"""The pre-operative model, prepared: its surface samples, its modes of deformation and its file."""
