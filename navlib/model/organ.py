@@ -13,8 +13,10 @@ from navlib.io.arguments import checked_points
 from navlib.io.files import FilePath
 from navlib.io.structures import Structure
 from navlib.model import storage
+from navlib.model.anatomy import find_anatomy
 from navlib.model.modes import Modes, reduce_body
 from navlib.model.samples import REGION_COUNT, Samples, sample_surface
+from navlib.simulation.anatomy import Anatomy
 from navlib.simulation.lattice import Lattice, embed
 from navlib.simulation.solid import Solid
 
@@ -66,6 +68,11 @@ class Organ:
     def structures(self) -> "dict[str, pv.PolyData]":
         """Its tumours, vessels and points by name, in the model's frame."""
         return {name: structure.mesh() for name, structure in self.stored_structures.items()}
+
+    @cached_property
+    def anatomy(self) -> Anatomy | None:
+        """A liver's axes, landmarks and attachments, in the model's frame. None for any other shape."""
+        return find_anatomy(self.solid, self.stored_structures)
 
     def contains(self, points: ArrayLike) -> Mask:
         """Which points of the model's frame lie inside the organ."""

@@ -78,6 +78,11 @@ def liver_phantom(seed: int = 0) -> Phantom:
     return Phantom(*meshes)
 
 
+def standard_liver(grid: Grid) -> Floats:
+    """The field of the standard liver alone, negative inside. A coarse grid draws it in milliseconds."""
+    return _liver_field(grid, np.random.default_rng(0), 0.0)
+
+
 def _liver_field(grid: Grid, rng: np.random.Generator, variation: float) -> Floats:
     from scipy.interpolate import RBFInterpolator
 
