@@ -7,13 +7,11 @@ from navlib.completion.settings import Augmentation
 from navlib.completion.shapes import Shape
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
-from navlib.simulation.protocols import crop, depth_views
-from navlib.simulation.sampling import random_direction
+from navlib.simulation.protocols import PAPER_VISIBLE, depth_views, random_crop
 from navlib.simulation.sensors import Sensor, capture
 
 DEPTH_VIEWS = 8
 CROPPED_FROM = 8192
-PAPER_VISIBLE = (0.25, 0.75)
 
 
 def partial_cloud(
@@ -46,18 +44,18 @@ def depth_view(shape: Shape, number: int, view: int, count: int) -> Floats:
 def _view(
     shape: Shape, number: int, count: int, how: Augmentation, rng: np.random.Generator, sample: Floats | None
 ) -> Floats:
-    visible = rng.uniform(*(how.visible or PAPER_VISIBLE))
+    visible = how.visible or PAPER_VISIBLE
     if how.views == "crop":
-        kept = round(visible * CROPPED_FROM)
         if sample is None or len(sample) < CROPPED_FROM:
             sample = shape.sample(CROPPED_FROM, rng)
-        return crop(sample[:CROPPED_FROM], random_direction(rng), CROPPED_FROM - kept, min(count, kept))
+        return random_crop(sample[:CROPPED_FROM], rng, count, visible)
+    share = rng.uniform(*visible)
     if how.views == "depth":
         return depth_view(shape, number, int(rng.integers(DEPTH_VIEWS)), count)
     if how.views == "camera":
         if shape.faces is None:
             raise NavlibError("Camera views need meshes, and this data has only points. Use --views crop.")
-        sensor = Sensor(visible, max(count, 2048), noise=0.0, holes=int(rng.integers(3)), pose="none")
+        sensor = Sensor(share, max(count, 2048), noise=0.0, holes=int(rng.integers(3)), pose="none")
         return capture(shape.vertices, shape.faces, sensor, rng, shape.front).cloud
     if not shape.scans:
         raise NavlibError("This data has no stored partial clouds. Use --views depth or --views crop.")

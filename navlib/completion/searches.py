@@ -1,20 +1,18 @@
 """Run the real pose search on training captures, so that a network learns from its real errors."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from navlib import poses
-from navlib._runtime.threads import thread_map
 from navlib.completion.augmentation import partial_cloud
 from navlib.completion.examples import Examples, Searched
 from navlib.completion.shapes import Shapes, fingerprint
 from navlib.completion.template import Template, centred, on_organ
 from navlib.errors import NavlibError
-from navlib.io.files import atomic_path, reading
+from navlib.io.resuming import cached_map
 from navlib.model.organ import Organ
 from navlib.simulation.sampling import random_pose
 
@@ -26,8 +24,7 @@ LEAST_POINTS = 2048
 def stored_template(shapes: Shapes, folder: Path) -> Template:
     if shapes.template is None or shapes.template.faces is None:
         raise NavlibError(
-            f"{shapes.name}: the pose search needs simulations of one organ, from `navlib simulate`. "
-            "Use --frame equivariant."
+            f"{shapes.name}: the pose search needs simulations of one organ, from `simulate`. Give frame='equivariant'."
         )
     path = folder / f"{shapes.fingerprint:08x}.organ"
     if not path.exists():
@@ -40,31 +37,17 @@ def search_examples(examples: Examples, template: Template, count: int, data: in
     points = max(examples.inputs, LEAST_POINTS)
     name = fingerprint(repr((VERSION, data, examples.augmentation, examples.seed, points)))
 
-    def search(number: int) -> dict[str, Any]:
+    def search(number: int) -> tuple[Any, ...]:
         rng, shape = np.random.default_rng([*examples.seed, number, 2]), number % len(examples.readers)
         cloud = partial_cloud(examples.readers[shape](), shape, points, examples.augmentation, rng)
         unknown = random_pose(rng, "so3", shift=100.0)
         capture = poses.apply(unknown, cloud)
         found = template.register(capture)
-        return {
-            "clouds": np.resize(cloud, (points, 3)).astype(np.float32),
-            "poses": centred(np.linalg.inv(unknown) @ found.rigid, template.organ.centre),
-            "trusted": found.trusted,
-            "on_organ": np.resize(on_organ(found, capture), points),
-        }
+        pose = centred(np.linalg.inv(unknown) @ found.rigid, template.organ.centre)
+        padded = np.resize(cloud, (points, 3)).astype(np.float32)
+        return padded, pose, found.trusted, np.resize(on_organ(found, capture), points)
 
-    columns: dict[str, Any] = {field.name: [] for field in fields(Searched)}
-    with tqdm(desc="Searching poses", total=count, leave=False) as bar:
-        for first in range(0, count, CHUNK):
-            numbers = range(first, min(first + CHUNK, count))
-            path = folder / f"{name:08x}-{first}-{numbers.stop}.npz"
-            if not path.exists():
-                rows = thread_map(search, numbers)
-                new: dict[str, Any] = {key: [row[key] for row in rows] for key in columns}
-                with atomic_path(path) as temporary:
-                    np.savez(temporary, **new)
-            with reading(path), np.load(path) as stored:
-                for key, column in columns.items():
-                    column.extend(stored[key])
-            bar.update(len(numbers))
-    return replace(examples, searched=Searched(**columns))
+    def path(numbers: range) -> Path:
+        return folder / f"{name:08x}-{numbers.start}-{numbers.stop}.npz"
+
+    return replace(examples, searched=Searched(*cached_map("Searching poses", search, count, CHUNK, path)))

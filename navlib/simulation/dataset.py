@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from navlib.arrays import Floats, Indices
-from navlib.errors import NavlibError
+from navlib.errors import FileError, NavlibError, VersionError
 from navlib.io.archives import read_archive, unaltered, write_archive
 from navlib.io.files import FilePath, damaged, reading
 from navlib.simulation.lattice import Lattice, weighted_rows
@@ -22,7 +22,7 @@ _LATTICE_FIELDS = ("origin", "spacing", "shape", "nodes", "cells", "fill")
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class StoredDeformation:
     """One true deformation, in the model's frame."""
 
     surface: Floats  # the data set's vertices, moved
@@ -36,15 +36,23 @@ class Case:
 
 
 class Dataset:
-    """What `navlib simulate` wrote. `dataset[i]` reads case i from disk."""
+    """A folder of simulated deformations. `dataset[i]` reads case i from disk.
+
+    Args:
+        folder: What `simulate` wrote.
+
+    Example:
+        >>> dataset = Dataset("simulations")
+        >>> true_targets = dataset[0].targets
+    """
 
     def __init__(self, folder: FilePath) -> None:
         self.folder = Path(folder).expanduser()
         if not (self.folder / HEADER).is_file():
-            raise NavlibError(f"{self.folder}: there is no {HEADER} here. Give a folder that `navlib simulate` wrote.")
+            raise FileError(f"{self.folder}: there is no {HEADER} here. Give a folder that `simulate` wrote.")
         header = _read(path := self.folder / HEADER)
         if not np.array_equal(header.get("version", -1), VERSION):
-            raise NavlibError(
+            raise VersionError(
                 f"{path}: this is not a navlib data set of version {VERSION}."
                 " Upgrade navlib, or simulate again into a new folder."
             )
@@ -67,9 +75,9 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._splits)
 
-    def __getitem__(self, index: int) -> Case:
+    def __getitem__(self, index: int) -> StoredDeformation:
         stored = self._stored(range(len(self))[index])
-        return Case(
+        return StoredDeformation(
             self.vertices + self._to_surface @ stored["displacements"],
             stored["targets"],
             stored["displacements"],
@@ -81,7 +89,14 @@ class Dataset:
         )
 
     def split(self, name: str) -> Indices:
-        """The numbers of the cases for "train", "validation" or "test"."""
+        """The numbers of the cases in one split. A case keeps its split when the data set grows.
+
+        Args:
+            name: "train", "validation" or "test", which hold 8, 1 and 1 of every 10 cases.
+
+        Example:
+            >>> held_out = [dataset[number] for number in dataset.split("test")]
+        """
         if name not in SPLITS:
             raise NavlibError(f"There is no split called {name!r}: choose train, validation or test.")
         return np.flatnonzero(self._splits == name)
@@ -101,10 +116,10 @@ class Dataset:
     def _stored(self, index: int) -> dict[str, Any]:
         path = case_path(self.folder, index)
         if not path.exists():
-            raise NavlibError(f"{path}: this case is missing. Run the same `navlib simulate` command again to finish.")
+            raise FileError(f"{path}: this case is missing. Run `simulate` again with the same settings to finish.")
         stored = unaltered(path, _read(path))
         if np.shape(stored.get("displacements", ())) != self.lattice.nodes.shape:
-            raise NavlibError(f"{path}: this case is of another organ. Run the same `navlib simulate` command again.")
+            raise FileError(f"{path}: this case is of another organ. Run `simulate` again with the same settings.")
         return stored
 
 
@@ -121,6 +136,6 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         return read_archive(path)
     except NavlibError as error:
-        raise NavlibError(
-            f"{path}: the file is damaged or unreadable. Copy it again, or run `navlib simulate` again."
+        raise FileError(
+            f"{path}: the file is damaged or unreadable. Copy it again, or run `simulate` again."
         ) from error

@@ -17,7 +17,7 @@ import numpy as np
 from tqdm import tqdm
 
 from navlib.arrays import Floats
-from navlib.errors import NavlibError
+from navlib.errors import FileError, NavlibError
 from navlib.io.archives import write_archive
 from navlib.io.files import FilePath, refuse_to_overwrite
 from navlib.simulation.dataset import CASES, HEADER, Dataset, case_path, write_header
@@ -45,10 +45,24 @@ def simulate(
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Dataset:
-    """Write `count` deformations of a solid, keeping those that an earlier run with the same settings left there.
+    """Write a data set of simulated deformations. Cases that an earlier call left in the folder are kept.
 
-    Case i depends on the seed and on i alone. `workers` processes solve them, by default one for each core. If you give
-    an `executor`, it does, and `workers` says how many it has.
+    Args:
+        solid: The organ to deform, such as `organ.solid`.
+        folder: Where to write: a new folder, or one that was begun with the same organ and settings.
+        count: How many cases, from 1 to 1,000,000. A data set never shrinks.
+        seed: Case i depends on this and on i alone.
+        recipe: Which deformations to draw.
+        spacing: Of the finite element lattice, in mm. By default it follows from the organ's size.
+        workers: How many processes solve, by default one for each core; or how many `executor` has.
+        executor: Solves the cases in their place, such as a Dask client's on a cluster.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The data set.
+
+    Example:
+        >>> dataset = simulate(organ.solid, "simulations", 100, seed=1)
     """
     if not 1 <= count <= MAX_CASES:
         raise NavlibError(f"A count of {count} is out of range: ask for 1 to {MAX_CASES:,} cases.")
@@ -89,9 +103,9 @@ def _open(folder: Path, solid: Solid, simulator: Simulator, count: int, seed: in
         refuse_to_overwrite(folder, [CASES])
     elif any((folder / CASES).glob("*.npz")):
         if found.vertices.shape != solid.vertices.shape or not np.allclose(found.vertices, solid.vertices, 0, 1e-3):
-            raise NavlibError(f"{folder}: this holds cases of another organ, which are kept. Choose another folder.")
+            raise FileError(f"{folder}: this holds cases of another organ, which are kept. Choose another folder.")
         if found.settings != settings:
-            raise NavlibError(
+            raise FileError(
                 f"{folder}: this holds cases made with {found.settings}, which are kept."
                 " Give those settings to go on, or choose another folder."
             )

@@ -12,13 +12,24 @@ from navlib.simulation.lattice import CORNERS
 from navlib.simulation.sampling import Seed, checked_mesh, random_direction
 
 TEST_VIEWPOINTS = 2.0 * CORNERS - 1
+PAPER_VISIBLE = (0.25, 0.75)
 PCN_IMAGE = (2 * float(np.degrees(np.arctan(80 / 100))), 160, 120)  # a focal length of 100 pixels
 
 
 def crop(complete: Floats, viewpoint: ArrayLike, removed: int, count: int = 2048) -> Floats:
-    """Remove the points nearest to a viewpoint, and thin the rest to `count` by farthest points.
+    """Make a partial point cloud as the liver completion paper does: remove the points nearest to a viewpoint.
 
-    The viewpoint is in the frame where the cloud is centred and has radius 1. The result is in the cloud's own frame.
+    Args:
+        complete: (n, 3) points of the whole surface.
+        viewpoint: A point in the frame where the cloud is centred and has radius 1, such as one of `TEST_VIEWPOINTS`.
+        removed: How many points to remove.
+        count: How many of the rest to keep, by farthest point sampling.
+
+    Returns:
+        (count, 3) points, in the cloud's own frame.
+
+    Example:
+        >>> partial = crop(complete, TEST_VIEWPOINTS[0], removed=len(complete) // 4)
     """
     complete = np.asarray(complete)
     if removed < 0 or not 0 < count <= len(complete) - removed:
@@ -30,17 +41,40 @@ def crop(complete: Floats, viewpoint: ArrayLike, removed: int, count: int = 2048
     return rest[farthest_points(rest, count)]
 
 
-def random_crop(complete: Floats, seed: Seed = None, count: int = 2048) -> Floats:
-    """The paper's training input: a quarter to three quarters removed, from a random viewpoint on the unit sphere."""
+def random_crop(
+    complete: Floats, seed: Seed = None, count: int = 2048, visible: tuple[float, float] = PAPER_VISIBLE
+) -> Floats:
+    """The paper's training input: a `crop` of a random size, from a random viewpoint on the unit sphere.
+
+    Args:
+        complete: (n, 3) points of the whole surface.
+        seed: A number or a NumPy generator.
+        count: How many points to return. If the crop leaves fewer, they are all returned.
+        visible: The range of the share of the points that is left.
+
+    Example:
+        >>> partial = random_crop(complete, seed=0)
+    """
     rng = np.random.default_rng(seed)
-    removed = int(rng.integers(len(complete) // 4, 3 * len(complete) // 4 + 1))
-    return crop(complete, random_direction(rng), removed, count)
+    kept = round(rng.uniform(*visible) * len(complete))
+    return crop(complete, random_direction(rng), len(complete) - kept, min(count, kept))
 
 
 def depth_views(vertices: Floats, faces: Indices, seed: Seed = None, views: int = 8, count: int = 512) -> Floats:
-    """(views, count, 3) points back-projected from depth images taken all round, in the mesh's frame.
+    """Partial point clouds from depth images taken all round a mesh, as in PCN and MSENet.
 
-    A view of fewer than `count` pixels repeats some.
+    Args:
+        vertices: (n, 3) points of the mesh.
+        faces: (m, 3) its triangles.
+        seed: A number or a NumPy generator.
+        views: How many images, each from a random direction.
+        count: Points in each cloud. A view of fewer pixels repeats some.
+
+    Returns:
+        (views, count, 3) points in the mesh's frame.
+
+    Example:
+        >>> clouds = depth_views(vertices, faces, seed=0)
     """
     if min(views, count) < 1:
         raise NavlibError(f"{views} views of {count} points were asked for: give positive numbers.")

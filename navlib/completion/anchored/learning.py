@@ -7,11 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from navlib import poses
 from navlib._runtime.blas import one_blas_thread
-from navlib._runtime.threads import thread_map
 from navlib.arrays import Floats
 from navlib.completion.anchored.completer import AnchoredCompleter, Validation, to_arrays
 from navlib.completion.anchored.network import Body
@@ -20,7 +18,8 @@ from navlib.completion.anchored.rehearsal import Rehearsals
 from navlib.completion.extra import require_extra
 from navlib.completion.shapes import fingerprint
 from navlib.errors import NavlibError
-from navlib.io.files import FilePath, atomic_path, reading
+from navlib.io.files import FilePath
+from navlib.io.resuming import cached_map
 from navlib.model.modes import PATCH_COUNT
 from navlib.model.organ import Organ, checked_organ
 from navlib.registration.fit import Ranking
@@ -116,19 +115,4 @@ def _trial(rehearsals: Rehearsals, number: int) -> tuple[Floats, ...]:
 
 @one_blas_thread()
 def _collect(task: str, work: Callable[[int], tuple[Floats, ...]], count: int, folder: Path) -> list[Floats]:
-    """Stack each of the arrays that `work` gives for 0 to count - 1. What `folder` holds is not done again."""
-    stacks: list[Floats] = []
-    with tqdm(desc=task, total=count) as bar:
-        for first in range(0, count, CHUNK):
-            numbers, path = range(first, min(first + CHUNK, count)), folder / f"{task.lower()}-{first}.npz"
-            if not path.exists():
-                columns = zip(*thread_map(work, numbers), strict=True)
-                with atomic_path(path) as temporary:
-                    np.savez(temporary, *map(np.array, columns))
-            with reading(path), np.load(path) as stored:
-                arrays = list(stored.values())
-            stacks = stacks or [np.empty((count, *array.shape[1:]), array.dtype) for array in arrays]
-            for stack, array in zip(stacks, arrays, strict=True):
-                stack[first : numbers.stop] = array
-            bar.update(len(numbers))
-    return stacks
+    return cached_map(task, work, count, CHUNK, lambda numbers: folder / f"{task.lower()}-{numbers.start}.npz")

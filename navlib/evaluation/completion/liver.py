@@ -8,7 +8,7 @@ import numpy as np
 
 from navlib import completion
 from navlib.arrays import Floats
-from navlib.completion.augmentation import CROPPED_FROM, PAPER_VISIBLE
+from navlib.completion.augmentation import CROPPED_FROM
 from navlib.completion.elastic import ElasticCompleter
 from navlib.completion.searches import stored_template
 from navlib.completion.settings import Augmentation, Hardware
@@ -32,7 +32,7 @@ from navlib.evaluation.completion.study import (
 )
 from navlib.evaluation.completion.tables import Cell, Table, write_tables
 from navlib.io.files import FilePath
-from navlib.simulation.protocols import TEST_VIEWPOINTS, crop
+from navlib.simulation.protocols import PAPER_VISIBLE, TEST_VIEWPOINTS, crop
 from navlib.simulation.sampling import random_pose
 
 NETWORKS = ("foldingnet", "pcn", "topnet", "grnet", "pointr", "adapointr")

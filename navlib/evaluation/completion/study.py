@@ -1,6 +1,5 @@
 """What both protocols do: train on one budget, score on held-out cases, and keep every finished step."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -19,7 +18,8 @@ from navlib.completion.settings import SIZES, Budget, Hardware, Settings, check_
 from navlib.completion.shapes import Shape, Shapes
 from navlib.errors import NavlibError
 from navlib.evaluation.completion.tables import Table
-from navlib.io.files import FilePath, atomic_path, reading
+from navlib.io.files import FilePath
+from navlib.io.resuming import cached_arrays, claim_folder
 
 VERSION = 1
 INDEX = "study.json"
@@ -100,22 +100,7 @@ class Study:
         self.runs: dict[str, dict[str, Any]] = {}
 
     def claim_folder(self) -> None:
-        """Results of other settings are never mixed in, and other files never replaced."""
-        index = self.folder / INDEX
-        if index.exists():
-            with reading(index):
-                found = json.loads(index.read_text(encoding="utf-8"))
-                changed = [name for name, value in self.record.items() if found.get(name) != value]
-            if changed:
-                raise NavlibError(
-                    f"{index}: this study differs in its {', '.join(changed)}, and is kept. "
-                    "Give the same settings to go on, or another --out."
-                )
-        elif self.folder.exists() and (not self.folder.is_dir() or any(self.folder.glob("[!.]*"))):
-            raise NavlibError(f"{self.folder}: this holds other files, which are kept. Give --out a new folder.")
-        else:
-            with atomic_path(index) as path:
-                path.write_text(json.dumps(self.record, indent=1), encoding="utf-8")
+        claim_folder(self.folder / INDEX, self.record)
 
     def in_stages(self, asked: list[str], last_runs: dict[str, str], report: Callable[[list[str]], Report]) -> Report:
         """Add one network at a time to those that the folder has, so that its tables are whole at any stop.
@@ -133,13 +118,7 @@ class Study:
 
     def kept(self, name: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Arrays that are computed once, and then read from the folder."""
-        path = self.folder / f"{'/'.join(map(_file_name, name.split('/')))}.npz"
-        if not path.exists():
-            arrays = compute()
-            with atomic_path(path) as temporary:
-                np.savez(temporary, **arrays)
-        with reading(path), np.load(path) as stored:
-            return dict(stored)
+        return cached_arrays(self.folder / f"{'/'.join(map(_file_name, name.split('/')))}.npz", compute)
 
     def trained(self, name: str, network: str, **choices: Any) -> Callable[[], "completion.Completer"]:
         """Train now, unless that is done. The model is loaded only if something is left to score."""

@@ -12,8 +12,9 @@ from typing import Any
 
 from navlib.evaluation.registration.scoring import SEEN_MM
 from navlib.evaluation.registration.statistics import ALL, FAILED_MM, Difference, Results
-from navlib.evaluation.registration.store import VERSION, write_text
+from navlib.evaluation.registration.store import VERSION
 from navlib.evaluation.registration.tables import Table, before_after, paired
+from navlib.io.resuming import write_text
 from navlib.io.tables import inert
 
 PAGE = "report.html"

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import navlib
-from navlib.errors import NavlibError
 from navlib.evaluation.registration.scoring import Score
-from navlib.io.files import FilePath, atomic_path, reading
+from navlib.io import resuming
+from navlib.io.files import FilePath
 
 VERSION = 1
 INDEX = "registration-study.json"
@@ -35,19 +35,14 @@ def code_digest() -> str:
 def check_folder(out: FilePath) -> Path:
     """A new or empty folder, or that of an earlier study. Other files are never replaced."""
     folder = Path(out).expanduser()
-    if (index := folder / INDEX).exists():
-        with reading(index):
-            if json.loads(index.read_text(encoding="utf-8"))["version"] != VERSION:
-                raise NavlibError(f"{index}: another version of navlib wrote this study. Give --out a new folder.")
-    elif folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
-        raise NavlibError(f"{folder}: this holds other files, which are kept. Give --out a new folder.")
+    resuming.check_folder(folder / INDEX, {"version": VERSION})
     return folder
 
 
 class Store:
     def __init__(self, out: FilePath) -> None:
-        self.folder = check_folder(out)
-        write_text(self.folder / INDEX, json.dumps({"version": VERSION}))
+        self.folder = Path(out).expanduser()
+        resuming.claim_folder(self.folder / INDEX, {"version": VERSION})
 
     def read(self, case: str) -> dict[str, Score]:
         """A damaged file costs only its case, which is scored again."""
@@ -58,7 +53,7 @@ class Store:
             return {}
 
     def write(self, case: str, scores: dict[str, Score]) -> None:
-        write_text(self._path(case), json.dumps({key: asdict(score) for key, score in scores.items()}))
+        resuming.write_text(self._path(case), json.dumps({key: asdict(score) for key, score in scores.items()}))
 
     def _path(self, case: str) -> Path:
         return self.folder / "scores" / f"{case}.json"
@@ -66,8 +61,3 @@ class Store:
 
 def _is_sound(score: Score) -> bool:
     return all(isinstance(getattr(score, field.name), field.type) for field in fields(Score))  # type: ignore[arg-type]
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomic_path(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
