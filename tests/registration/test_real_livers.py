@@ -1,6 +1,9 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import pyvista as pv
+from scipy.spatial.transform import Rotation
 
 import navlib
 from navlib import poses
@@ -11,18 +14,43 @@ def points(path):
     return np.array(pv.read(path).points, float)
 
 
-def test_the_silicone_phantom_beats_the_best_published_error(data):
-    folder = data / "opencas/phantom"
-    organ = navlib.prepare(folder / "InitialLowResolutionVolumeModel.vtk")
-    before, after = (points(folder / f"{state}ConfigurationMarkerPositions.vtk") for state in ("Initial", "Deformed"))
-    scan, stereo = (
-        navlib.register(organ, folder / name)
-        for name in ("PartialDeformedSurfaceFromCT.stl", "partial-intra-auto2.stl")
-    )
-    assert np.linalg.norm(scan.warp(before) - after, axis=1).mean() < 3.5
-    assert np.linalg.norm(stereo.warp(before) - after, axis=1).mean() < 11.0
-    assert scan.trusted
-    assert not stereo.trusted
+@cache
+def prepared(path):
+    return navlib.prepare(path)
+
+
+PHANTOM = (
+    "phantom/InitialLowResolutionVolumeModel.vtk",
+    "phantom/InitialConfigurationMarkerPositions.vtk",
+    "phantom/DeformedConfigurationMarkerPositions.vtk",
+)
+IN_SILICO = ("insilico/initial-surface.stl", "insilico/initial-volume.vtk", "insilico/deformed-volume.vtk")
+
+
+# The mean TRE in mm that docs/results.md publishes: from the files' common frame, and the worst of five random poses.
+@pytest.mark.parametrize(
+    ("files", "capture_file", "started", "any_pose", "trusted"),
+    [
+        (PHANTOM, "phantom/PartialDeformedSurfaceFromCT.stl", 2.89, 2.90, True),
+        (PHANTOM, "phantom/partial-intra-auto2.stl", 8.96, 8.46, False),
+        (IN_SILICO, "insilico/tgt.ply", 0.52, 0.51, True),
+    ],
+)
+def test_opencas_errors_are_within_5_percent_of_the_published(data, files, capture_file, started, any_pose, trusted):
+    model, *others = (data / "opencas" / name for name in (*files, capture_file))
+    organ, (targets, truth, cloud) = prepared(model), map(points, others)
+
+    def error(pose, **hints):
+        result = navlib.register(organ, poses.apply(pose, cloud), **hints)
+        assert result.trusted == trusted
+        return np.linalg.norm(result.warp(targets) - poses.apply(pose, truth), axis=1).mean()
+
+    def random_pose(seed):
+        shift = np.random.default_rng(seed).uniform(-300, 300, 3)
+        return poses.compose(Rotation.random(random_state=seed).as_matrix(), shift)
+
+    assert error(np.eye(4), initial=np.eye(4)) < 1.05 * started
+    assert max(error(random_pose(seed)) for seed in range(5)) < 1.05 * any_pose
 
 
 @pytest.mark.parametrize(
