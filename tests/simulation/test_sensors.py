@@ -40,7 +40,7 @@ def test_depth_is_exact_across_a_large_slanted_triangle_and_the_nearest_wins():
         points = scan(vertices, order, Camera.looking_at((0, 0, 1), (0, 0, 0), 10, 40, 30), noise=0)
         assert len(points) == 1200
         np.testing.assert_allclose(points[:, 2], 600 + points[:, 1])
-        assert np.abs(points[:, 0] / points[:, 2]).max() == pytest.approx(np.tan(np.radians(5)) * 39 / 40)
+        assert np.abs(points[:, :2] / points[:, 2:]).max() == pytest.approx(np.tan(np.radians(5)) * 39 / 40)
 
 
 def test_a_camera_that_looks_away_sees_nothing(ball):
