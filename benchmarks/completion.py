@@ -13,8 +13,8 @@ import torch
 
 from navlib.completion import NETWORKS, Completer
 from navlib.completion.accuracy import Accuracy
-from navlib.completion.datasets import generated_vessels, open_shapes
-from navlib.completion.examples import Examples
+from navlib.completion.data.datasets import generated_vessels, open_shapes
+from navlib.completion.data.examples import Examples
 from navlib.completion.weights import Blueprint
 
 STEPS = 5

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from navlib.completion.elastic import ElasticCompleter
     from navlib.completion.networks import NETWORKS
     from navlib.completion.settings import Augmentation, Budget, Hardware, Settings
-    from navlib.completion.training import train
+    from navlib.completion.training.run import train
 
 __all__ = [
     "NETWORKS",
@@ -42,12 +42,12 @@ _HOMES = {
     "Settings": "settings",
     "learn": "anchored.learning",
     "load": "completer",
-    "train": "training",
+    "train": "training.run",
 }
 _load, __dir__ = on_first_use(__name__, _HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if _HOMES.get(name) in ("networks", "completer", "training"):
+    if _HOMES.get(name) in ("networks", "completer", "training.run"):
         require_extra()
     return _load(name)

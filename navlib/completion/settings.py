@@ -12,7 +12,7 @@ FRAMES = ("search", "equivariant", "centred", "paper")
 VIEWS = ("camera", "crop", "depth", "stored")
 ROTATIONS = ("none", "z", "so3")
 ABLATIONS = ("multi-scope", "partial-input")
-PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+PRECISIONS = ("32", "bf16", "16")
 LEAST_INPUTS, MOST_OUTPUTS = 64, 16_384
 
 

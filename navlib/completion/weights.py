@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from navlib.completion.accuracy import Accuracy
 from navlib.completion.networks import NETWORKS, Network
 from navlib.completion.settings import FRAMES, check_choice
-from navlib.errors import NavlibError
+from navlib.errors import FileError, VersionError
 from navlib.io.files import FilePath, atomic_path, damaged, input_file, reading
 
 VERSION = 2
 SUFFIX = ".safetensors"
 WEIGHTS, CHECKPOINT = "navlib-completion", "navlib-completion-checkpoint"
+RESIDUAL = "anchor"  # the name under which files store MSENet's switch `residual`
 
 Tensors = dict[str, Tensor]
 
@@ -42,15 +42,8 @@ class Blueprint:
         check_choice("frame", self.frame, FRAMES)
 
     def build(self) -> Network:
-        switches = {part.replace("-", "_"): False for part in self.without}
+        switches = {"residual" if part == RESIDUAL else part.replace("-", "_"): False for part in self.without}
         return NETWORKS[self.network](self.size, self.inputs, self.outputs, **switches)
-
-
-def write_weights(
-    path: Path, blueprint: Blueprint, tensors: Tensors, accuracy: Accuracy, training: dict[str, Any]
-) -> None:
-    record = {"blueprint": asdict(blueprint), "accuracy": asdict(accuracy), "training": training}
-    write_tensors(path, WEIGHTS, tensors, record)
 
 
 def write_tensors(path: Path, kind: str, tensors: Tensors, record: dict[str, Any]) -> None:
@@ -71,9 +64,9 @@ def read_tensors(source: FilePath, kind: str) -> tuple[Tensors, dict[str, Any]]:
         with opened as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != kind:
-                raise NavlibError(f"{path}: these are not navlib's weights. Give a file that `navlib train` finished.")
+                raise FileError(f"{path}: these are not navlib's weights. Give a file that `train` finished.")
             if int(metadata["version"]) > VERSION:
-                raise NavlibError(
+                raise VersionError(
                     f"{path}: the weights are of version {metadata['version']}, and this navlib reads version "
                     f"{VERSION}. Upgrade navlib."
                 )

@@ -22,7 +22,7 @@ TRUE_POINTS = 2048
 def run(weights: Path | None, seed: int, picture: Path | None) -> None:
     print("Loading the network (the first run also compiles navlib's kernels)...", flush=True)
     model = completion.load(weights or WEIGHTS / "vessel_msenet.safetensors")
-    from navlib.completion.datasets import GENERATED_COUNT  # only now is torch known to be there
+    from navlib.completion.data.datasets import GENERATED_COUNT  # only now is torch known to be there
 
     rng = np.random.default_rng(GENERATED_COUNT + seed)  # the lower seeds made the training data
     vessel, pose = vessel_segment(rng, aneurysm=True), random_pose(rng, shift=50.0)

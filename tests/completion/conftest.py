@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from navlib import completion
-from navlib.completion.datasets import open_shapes
+from navlib.completion.data.datasets import open_shapes
 from navlib.simulation.generation import simulate
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.solid import solidify

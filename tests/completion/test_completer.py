@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from navlib import NavlibError, completion, evaluation
 from navlib.completion import weights
 from navlib.completion.accuracy import Accuracy
-from navlib.completion.augmentation import depth_view
-from navlib.completion.examples import Examples
+from navlib.completion.data.augmentation import depth_view
+from navlib.completion.data.examples import Examples
 from navlib.io import Convention, read_cloud
 from navlib.io.clouds import read_points
 from navlib.simulation.sampling import random_pose

@@ -10,11 +10,11 @@ from pypcd4 import PointCloud
 
 from navlib import NavlibError, evaluation
 from navlib.completion import Augmentation
-from navlib.completion.augmentation import depth_view, partial_cloud
-from navlib.completion.datasets import open_shapes
-from navlib.completion.examples import Examples
+from navlib.completion.data.augmentation import depth_view, partial_cloud
+from navlib.completion.data.datasets import open_shapes
+from navlib.completion.data.examples import Examples
+from navlib.completion.data.shapes import Shape, split_by_owner
 from navlib.completion.frames import equivariant_axes, place, resample
-from navlib.completion.shapes import Shape, split_by_owner
 from navlib.simulation.sampling import random_pose, unit
 
 

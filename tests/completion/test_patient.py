@@ -15,9 +15,9 @@ import torch
 import navlib
 from navlib import NavlibError, completion, evaluation, poses
 from navlib.completion import weights
-from navlib.completion.datasets import open_shapes
-from navlib.completion.examples import Examples
-from navlib.completion.searches import search_examples
+from navlib.completion.data.datasets import open_shapes
+from navlib.completion.data.examples import Examples
+from navlib.completion.data.searches import search_examples
 from navlib.completion.template import Template, centred
 from navlib.simulation.sampling import random_pose, sample_surface, unit
 from navlib.simulation.sensors import Sensor, capture

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from navlib import NavlibError, completion, evaluation
-from navlib.completion.datasets import open_shapes
+from navlib.completion.data.datasets import open_shapes
 from navlib.evaluation.completion import liver, study
 from navlib.evaluation.completion.intra import evaluate_intra
 
@@ -33,7 +33,7 @@ def test_the_intra_protocol_writes_tables_and_pictures_and_resumes(run, intra, m
 
     text = Path("out/results.md").read_text()
     Path("out/scores/vessel/pcn.npz").unlink()
-    monkeypatch.delattr("navlib.completion.training.run_loop")
+    monkeypatch.delattr("navlib.completion.training.run.run_loop")
     assert run(*words, 8).status == 0
     assert Path("out/results.md").read_text() == text
     other = run(*words, 16)
@@ -44,8 +44,8 @@ def test_the_intra_protocol_writes_tables_and_pictures_and_resumes(run, intra, m
 
 def test_a_study_keeps_whole_tables_when_stopped_and_adds_to_them(vessels, tmp_path, monkeypatch):
     monkeypatch.setattr("navlib.evaluation.completion.intra.DEPTH_VIEWS", 1)
-    monkeypatch.setattr("navlib.completion.training.VALIDATION_EXAMPLES", 2)
-    monkeypatch.setattr("navlib.completion.examples._CALIBRATION_EXAMPLES", 2)
+    monkeypatch.setattr("navlib.completion.training.run.VALIDATION_EXAMPLES", 2)
+    monkeypatch.setattr("navlib.completion.data.examples._CALIBRATION_EXAMPLES", 2)
 
     def listed():
         return {method for _, method in table(tmp_path / "networks.csv")} - set(study.BASELINES)
@@ -60,8 +60,8 @@ def test_a_study_keeps_whole_tables_when_stopped_and_adds_to_them(vessels, tmp_p
 
 def test_the_liver_protocol_fills_every_table(simulations, tmp_path, monkeypatch):
     monkeypatch.setattr(liver, "TEST_VIEWPOINTS", liver.TEST_VIEWPOINTS[:1])
-    monkeypatch.setattr("navlib.completion.training.VALIDATION_EXAMPLES", 2)
-    monkeypatch.setattr("navlib.completion.examples._CALIBRATION_EXAMPLES", 2)
+    monkeypatch.setattr("navlib.completion.training.run.VALIDATION_EXAMPLES", 2)
+    monkeypatch.setattr("navlib.completion.data.examples._CALIBRATION_EXAMPLES", 2)
     report = liver.evaluate_liver(simulations.folder, tmp_path / "out", PLAN, ["adapointr"])
     methods = {"adapointr", "adapointr + pose search", liver.AUGMENTED, liver.ELASTIC, study.INPUT, study.FLOOR}
     tables = {name: table(tmp_path / "out" / f"{name}.csv") for name in liver.TABLES}

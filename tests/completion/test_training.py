@@ -13,7 +13,7 @@ import torch
 
 from navlib import NavlibError, completion
 from navlib.completion import Augmentation, Budget, Hardware, Settings
-from navlib.completion.progress import Progress
+from navlib.completion.training.progress import Progress
 
 TINY = Settings("pcn", points=(64, 256), budget=Budget(samples=160))
 
@@ -77,9 +77,30 @@ def test_a_time_budget_mixed_precision_and_a_loader_process(vessels, tmp_path):
 def test_waiting_for_a_core_spends_no_budget(vessels, tmp_path, monkeypatch):
     wall, cpu = itertools.count(0, 100), itertools.count()
     clocks = SimpleNamespace(perf_counter=lambda: next(wall), process_time=lambda: next(cpu))
-    monkeypatch.setattr("navlib.completion.loop.time", clocks)
+    monkeypatch.setattr("navlib.completion.training.loop.time", clocks)
     record = completion.train(vessels, tmp_path / "a.safetensors", replace(TINY, budget=Budget(minutes=0.05)))
     assert (record["samples"], record["seconds"]) == (24, 3)
+
+
+def test_mixed_precision_leaves_the_input_cloud_whole(vessels, tmp_path, monkeypatch):
+    seen, forward = set(), completion.NETWORKS["pcn"].forward
+
+    def spy(network, partial):
+        seen.add((partial.dtype, torch.is_autocast_enabled(partial.device.type)))
+        return forward(network, partial)
+
+    monkeypatch.setattr(completion.NETWORKS["pcn"], "forward", spy)
+    settings = replace(TINY, budget=Budget(samples=8))
+    completion.train(vessels, tmp_path / "a.safetensors", settings, Hardware(precision="bf16"))
+    assert seen == {(torch.float32, True), (torch.float32, False)}  # in training, and in validation
+
+
+def test_a_stray_checkpoint_is_not_read_under_slurm(vessels, tmp_path, monkeypatch):
+    """Lightning's Trainer would unpickle this file from the working folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ | {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job"})
+    (tmp_path / "hpc_ckpt_1.ckpt").write_bytes(b"another job's")
+    assert completion.train(vessels, "a.safetensors", replace(TINY, budget=Budget(samples=8)))["samples"] == 8
 
 
 def test_a_finished_model_is_kept(vessels, tmp_path, monkeypatch):
@@ -107,7 +128,7 @@ def test_a_finished_model_is_kept(vessels, tmp_path, monkeypatch):
         ({"batch": 1}, "2 or more"),
         ({"frame": "search"}, "needs simulations"),
         ({"augmentation": Augmentation("stored")}, "no stored partial"),
-        ({"augmentation": Augmentation(visible=(0.2, 0.3))}, "--views crop"),
+        ({"augmentation": Augmentation(visible=(0.2, 0.3))}, "`views` crop"),
     ],
 )
 def test_bad_settings_are_named_and_leave_nothing(vessels, tmp_path, change, message):

@@ -120,8 +120,8 @@ def short_training(monkeypatch):
         return train(data, out, small, *hardware, **options)
 
     monkeypatch.setattr(completion, "train", briefly)
-    monkeypatch.setattr("navlib.completion.training.VALIDATION_EXAMPLES", 4)
-    monkeypatch.setattr("navlib.completion.datasets.GENERATED_COUNT", 10)
+    monkeypatch.setattr("navlib.completion.training.run.VALIDATION_EXAMPLES", 4)
+    monkeypatch.setattr("navlib.completion.data.datasets.GENERATED_COUNT", 10)
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from navlib.completion.anchored.completer import AnchoredCompleter, Validation, 
 from navlib.completion.anchored.network import Body
 from navlib.completion.anchored.reading import Reading, read_fit
 from navlib.completion.anchored.rehearsal import Rehearsals
+from navlib.completion.data.shapes import fingerprint
 from navlib.completion.extra import require_extra
-from navlib.completion.shapes import fingerprint
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
 from navlib.io.resuming import cached_map

@@ -73,8 +73,8 @@ class MSENet(Network):
     """Four multi-scope modules, style-based folding of 32 patches guided by the input, and refinement.
 
     The paper's ablations are `multi_scope=False`, which keeps k = 5 alone, and `partial_input=False`, which hides the
-    input from the decoder. With `anchor`, a patch is a residual on its input points. That suits shapes that differ as
-    much as vessels do, but one known organ is learned far sooner without. Version 1 weights have no `places`.
+    input from the decoder. With `residual`, a patch is an offset from its input points. That suits shapes that differ
+    as much as vessels do, but one known organ is learned far sooner without. Version 1 weights have no `places`.
     """
 
     PAPER_RECIPE = recipes.CONSTANT
@@ -87,7 +87,7 @@ class MSENet(Network):
         outputs: int = 2048,
         multi_scope: bool = True,
         partial_input: bool = True,
-        anchor: bool = True,
+        residual: bool = True,
         places: bool = True,
     ) -> None:
         super().__init__(size, inputs, outputs)
@@ -99,8 +99,8 @@ class MSENet(Network):
             code, folds, PATCHES, outputs, guides=6 * partial_input, batch_norm=False, places=places
         )
         self.refiner = Refiner(size, PATCHES)
-        self.anchor = anchor and partial_input
-        if self.anchor:
+        self.residual = residual and partial_input
+        if self.residual:
             start_small(self.decoder.last)
         else:
             self.decoder.favour_grid()
@@ -115,7 +115,7 @@ class MSENet(Network):
             # wall is. The factor brings them to the size of the grid's.
             relative = 16 * (partial - take(partial, neighbours).mean(2))
             guides = patch_guides(torch.cat([partial, relative], -1), self.outputs // PATCHES)
-            coarse = self.decoder(code, guides) + (as_cloud(guides[:, :3]) if self.anchor else 0)
+            coarse = self.decoder(code, guides) + (as_cloud(guides[:, :3]) if self.residual else 0)
         else:
             coarse = self.decoder(code)
         fine, expansion = self.refiner(coarse, partial)

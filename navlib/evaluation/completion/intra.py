@@ -7,9 +7,9 @@ import numpy as np
 
 from navlib import ops
 from navlib.arrays import Floats
-from navlib.completion.augmentation import DEPTH_VIEWS, depth_view
+from navlib.completion.data.augmentation import DEPTH_VIEWS, depth_view
+from navlib.completion.data.shapes import Shape, Shapes
 from navlib.completion.settings import ABLATIONS, Hardware
-from navlib.completion.shapes import Shape, Shapes
 from navlib.errors import NavlibError
 from navlib.evaluation import metrics
 from navlib.evaluation.completion.study import (

@@ -8,11 +8,11 @@ import numpy as np
 
 from navlib import completion
 from navlib.arrays import Floats
-from navlib.completion.augmentation import CROPPED_FROM
+from navlib.completion.data.augmentation import CROPPED_FROM
+from navlib.completion.data.searches import stored_template
+from navlib.completion.data.shapes import Reader, Shape, Shapes, fingerprint
 from navlib.completion.elastic import ElasticCompleter
-from navlib.completion.searches import stored_template
 from navlib.completion.settings import Augmentation, Hardware
-from navlib.completion.shapes import Reader, Shape, Shapes, fingerprint
 from navlib.errors import NavlibError
 from navlib.evaluation import metrics
 from navlib.evaluation.completion.study import (

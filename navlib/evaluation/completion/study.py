@@ -13,9 +13,9 @@ from tqdm import tqdm
 
 from navlib import completion
 from navlib.arrays import Floats, Indices
-from navlib.completion.datasets import open_shapes
+from navlib.completion.data.datasets import open_shapes
+from navlib.completion.data.shapes import Shape, Shapes
 from navlib.completion.settings import SIZES, Budget, Hardware, Settings, check_choice
-from navlib.completion.shapes import Shape, Shapes
 from navlib.errors import NavlibError
 from navlib.evaluation.completion.tables import Table
 from navlib.io.files import FilePath

@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from navlib.arrays import Floats, Indices, Mask
-from navlib.completion.augmentation import partial_cloud
+from navlib.completion.data.augmentation import partial_cloud
+from navlib.completion.data.shapes import Reader
 from navlib.completion.frames import paper_placement, place, resample, spread
 from navlib.completion.settings import Augmentation
-from navlib.completion.shapes import Reader
 from navlib.simulation.sampling import random_pose
 
 _CALIBRATION_EXAMPLES = 64

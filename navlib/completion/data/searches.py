@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from navlib import poses
-from navlib.completion.augmentation import partial_cloud
-from navlib.completion.examples import Examples, Searched
-from navlib.completion.shapes import Shapes, fingerprint
+from navlib.completion.data.augmentation import partial_cloud
+from navlib.completion.data.examples import Examples, Searched
+from navlib.completion.data.shapes import Shapes, fingerprint
 from navlib.completion.template import Template, centred, on_organ
 from navlib.errors import NavlibError
 from navlib.io.resuming import cached_map

@@ -3,8 +3,8 @@
 import numpy as np
 
 from navlib.arrays import Floats
+from navlib.completion.data.shapes import Shape
 from navlib.completion.settings import Augmentation
-from navlib.completion.shapes import Shape
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
 from navlib.simulation.protocols import PAPER_VISIBLE, depth_views, random_crop

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from navlib.completion.data.shapes import Reader, Shape, Shapes, Splits, fingerprint, split_by_owner
 from navlib.completion.settings import Augmentation
-from navlib.completion.shapes import Reader, Shape, Shapes, Splits, fingerprint, split_by_owner
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath, damaged, input_file, reading, suffix_of

@@ -1,0 +1,1 @@
+"""Train a network, within a budget, on one device or several."""
