@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from navlib import poses
 from navlib._runtime import compiling
-from navlib.arrays import Floats, Indices
+from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import NavlibError
 from navlib.simulation.solid import Solid, area_vectors
 
@@ -17,6 +18,11 @@ def unit(vectors: Floats) -> Floats:
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
+
+
+def draw_index(rng: np.random.Generator, weights: Floats | Mask) -> int:
+    """A position in `weights`, drawn in proportion to them."""
+    return int(rng.choice(len(weights), p=weights / weights.sum()))
 
 
 def random_direction(rng: np.random.Generator) -> Floats:
@@ -34,6 +40,12 @@ def tilted(rng: np.random.Generator, axis: Floats, least: float, most: float) ->
         raise NavlibError(f"{axis} is no direction: give three numbers, not all zero.")
     cosine = rng.uniform(*np.cos(np.radians([most, least])))
     return cosine * unit(axis) + np.sqrt(1 - cosine**2) * across(rng, axis)
+
+
+def small_rotation(rng: np.random.Generator, degrees: float) -> Floats:
+    """A 3x3 rotation about a random axis, whose angle has this RMS."""
+    twist = np.r_[rng.normal(0, np.radians(degrees) / np.sqrt(3), 3), 0, 0, 0]
+    return poses.turned(twist, np.zeros(3))[:3, :3]
 
 
 def random_pose(seed: Seed = None, kind: str = "so3", shift: float = 0.0) -> Floats:

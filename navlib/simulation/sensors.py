@@ -126,6 +126,21 @@ def scan(vertices: Floats, faces: Indices, camera: Camera, noise: float | Noise 
     return _noise(noise).add(np.random.default_rng(seed), points, camera.position) if len(points) else points
 
 
+def strokes(rng: np.random.Generator, dense: Floats, eye: Floats, count: int, waver: float) -> Indices:
+    """Which of many points on a patch lie on six to twelve strokes that go to and fro across it, in order.
+
+    Seen from `eye`, the strokes are parallel but for bends about `waver` mm long.
+    """
+    sight = unit(eye - dense.mean(axis=0))
+    along = across(rng, sight)
+    lines = rng.integers(6, 13)
+    level = dense @ np.cross(sight, along)
+    level = lines * (level - level.min()) / np.ptp(level) + 0.3 * smooth_field(rng, dense, waver)
+    on_line = np.argsort(np.abs(level % 1 - 0.5))[:count]
+    stroke = np.floor(level[on_line])
+    return on_line[np.lexsort((dense[on_line] @ along * np.where(stroke % 2, -1, 1), stroke))]
+
+
 def _noise(noise: float | Noise) -> Noise:
     return noise if isinstance(noise, Noise) else Noise(noise)
 
@@ -192,17 +207,10 @@ class _Scene:
         return points_on_faces(self.rng, self.vertices, self.faces[self._draw(self.seen, self.density, count)])
 
     def sweep(self, count: int) -> Floats:
-        """Points in order along six to twelve wavering strokes, which go to and fro across what is seen."""
+        """A stylus's points, in order, across what is seen."""
         candidates = self._draw(self.seen, self.shares, 10 * count + 20_000)
         dense = points_on_faces(self.rng, self.vertices, self.faces[candidates])
-        sight = unit(self.eye - dense.mean(axis=0))
-        along = across(self.rng, sight)
-        strokes = self.rng.integers(6, 13)
-        level = dense @ np.cross(sight, along)
-        level = strokes * (level - level.min()) / np.ptp(level) + 0.3 * smooth_field(self.rng, dense, self.radius / 3)
-        on_line = np.argsort(np.abs(level % 1 - 0.5))[:count]
-        points, stroke = dense[on_line], np.floor(level[on_line])
-        return points[np.lexsort((points @ along * np.where(stroke % 2, -1, 1), stroke))]
+        return dense[strokes(self.rng, dense, self.eye, count, self.radius / 3)]
 
     def _pixel_density(self, eye: Floats) -> Floats:
         """In proportion to the pixels that each face would fill: 0 if it is hidden or seen edge on."""
