@@ -19,7 +19,7 @@ from navlib.simulation.sensors import STEEPEST
 
 COVERED_MM = 10.0  # the surface this near the bare area or the vena cava has no free peritoneum
 WORKING_MM = (60.0, 160.0)  # from a laparoscope's tip to what it aims at
-CLEARANCE_MM = 30.0
+CLEARANCE_MM = 50.0  # from the tip to any of the liver
 SCOPE_DEGREES = (60.0, 85.0)  # across the image
 OPEN_MM = (350.0, 700.0)
 OPEN_DEGREES = 45.0
