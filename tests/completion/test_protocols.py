@@ -76,13 +76,13 @@ def test_the_liver_protocol_fills_every_table(simulations, tmp_path, monkeypatch
 
 
 def test_liver_cases_lose_the_stated_share(simulations):
-    cases = liver.make_cases(open_shapes(simulations.folder).split("test"), liver.Condition(0.75, "so3"))
+    cases = liver.make_views(open_shapes(simulations.folder).split("test"), liver.Condition(0.75, "so3"))
     assert len(cases) == 8
     assert evaluation.f_score(cases[0].cloud, cases[0].truth, 1e-6) == pytest.approx(2 * 0.25 / 1.25)
 
 
 def test_wrong_data_and_a_used_folder_are_refused(vessels, simulations, tmp_path):
-    with pytest.raises(NavlibError, match="navlib simulate"):
+    with pytest.raises(NavlibError, match="`simulate` wrote"):
         liver.evaluate_liver(vessels, tmp_path, PLAN)
     with pytest.raises(NavlibError, match="IntrA"):
         evaluate_intra(simulations.folder, tmp_path, PLAN)

@@ -12,20 +12,9 @@ from navlib.completion.data.shapes import Shape, Shapes
 from navlib.completion.settings import ABLATIONS, Hardware
 from navlib.errors import NavlibError
 from navlib.evaluation import metrics
-from navlib.evaluation.completion.study import (
-    BASELINES,
-    INPUT,
-    Case,
-    Method,
-    Plan,
-    Report,
-    Study,
-    Surface,
-    chosen,
-    galleries,
-    told_the_truth,
-)
-from navlib.evaluation.completion.tables import Cell, Table, write_tables
+from navlib.evaluation.completion.study import BASELINES, INPUT, Plan, Report, Study, as_in_paper
+from navlib.evaluation.completion.views import PartialView, TrueMesh
+from navlib.evaluation.tables import Table
 from navlib.io.files import FilePath
 
 NETWORKS = ("atlasnet", "foldingnet", "pcn", "msn", "grnet", "sparenet", "msenet")
@@ -45,44 +34,42 @@ def evaluate_intra(
     hardware: Hardware | None = None,
 ) -> Report:
     """Train and score on IntrA as downloaded. What `out` holds from an earlier call is not done again."""
-    networks = chosen(networks, NETWORKS)
     study = Study("intra", data, out, plan, hardware)
     tested = _test_shapes(study.shapes, plan.cases)
-    study.claim_folder()
     last_runs = {name: AS_SHIPPED if name == "msenet" else name for name in NETWORKS}
     return study.in_stages(networks, last_runs, partial(_report, study, tested))
 
 
 def _report(study: Study, tested: dict[str, list[Shape]], networks: list[str]) -> Report:
     trained = partial(study.trained, points=POINTS)
-    methods: dict[str, Method] = {name: told_the_truth(trained(name, name, frame="paper")) for name in networks}
+    methods = {name: as_in_paper(trained(name, name, frame="paper")) for name in networks}
     if "msenet" in networks:
         for name, parts in ABLATED.items():
-            methods[name] = told_the_truth(trained(name, "msenet", frame="paper", without=parts))
+            methods[name] = as_in_paper(trained(name, "msenet", frame="paper", without=parts))
         model = trained(AS_SHIPPED, "msenet", frame="equivariant")
-        methods[AS_SHIPPED] = lambda case: model().complete(case.cloud)
+        methods[AS_SHIPPED] = lambda view: model().complete(view.cloud)
     methods |= BASELINES
-    scores = {group: study.score(group, partial(_cases, tested[group]), methods, _measure) for group in GROUPS}
+    scores = {group: study.score(group, partial(_views, tested[group]), methods, _measure) for group in GROUPS}
 
     def figures(method: str, metric: str) -> list[float]:
         by_group = [scores[group][method].means[metric] for group in GROUPS]
         return [*by_group, float(np.mean(by_group))]
 
-    def table(name: str, title: str, shown: Sequence[str]) -> Table:
+    def table(title: str, shown: Sequence[str]) -> Table:
         measured = scores[GROUPS[0]][INPUT].means
-        rows: list[list[Cell]] = [[m, method, *figures(method, m)] for m in measured for method in (*shown, *BASELINES)]
-        return Table(name, title, ["metric", "method", *GROUPS, "mean of both"], rows)
+        rows = [[m, method, *figures(method, m)] for m in measured for method in (*shown, *BASELINES)]
+        return Table(["metric", "method", *GROUPS, "mean of both"], rows, title)
 
-    tables = [table("networks", "Networks", [name for name in methods if name not in ABLATED | BASELINES])]
+    tables = {"networks": table("Networks", [name for name in methods if name not in ABLATED | BASELINES])}
     if "msenet" in networks:
-        tables.append(table("ablation", "MSENet's ablation", [*ABLATED, "msenet"]))
-    tables.append(_ranking({name: figures(name, CHAMFER)[-1] for name in (*networks, INPUT)}))
+        tables["ablation"] = table("MSENet's ablation", [*ABLATED, "msenet"])
+    tables["ranking"] = _ranking({name: figures(name, CHAMFER)[-1] for name in (*networks, INPUT)})
     counts = " and ".join(f"{len(tested[group])} {group}" for group in GROUPS)
-    preamble = study.preamble("Vessel completion", f"{counts} segments of held-out patients") + (
-        " Chamfer, EMD and F-score are on shapes scaled to a longest side of 1. All networks but"
-        f" `{AS_SHIPPED}` are told the true centre and size."
+    remark = (
+        f"{counts} segments of held-out patients. Chamfer, EMD and F-score are on shapes scaled to a longest side of 1."
+        f" All networks but `{AS_SHIPPED}` are told the true centre and size."
     )
-    return Report(write_tables(study.folder, preamble, [*tables, study.training_table()]), galleries(scores))
+    return study.report("Vessel completion", remark, tables, scores)
 
 
 def _test_shapes(shapes: Shapes, count: int) -> dict[str, list[Shape]]:
@@ -97,19 +84,19 @@ def _test_shapes(shapes: Shapes, count: int) -> dict[str, list[Shape]]:
     return tested
 
 
-def _cases(shapes: list[Shape]) -> list[Case]:
-    cases = []
+def _views(shapes: list[Shape]) -> list[PartialView]:
+    views = []
     for number, shape in enumerate(shapes):
-        surface, rng = Surface.of(shape), np.random.default_rng([number, 3])
+        mesh, rng = TrueMesh(shape.vertices, shape.faces), np.random.default_rng([number, 3])
         for view in range(DEPTH_VIEWS):
             truth, second = shape.sample(POINTS[1], rng), shape.sample(POINTS[1], rng)
-            cases.append(Case(depth_view(shape, number, view, POINTS[0]), truth, second, surface))
-    return cases
+            views.append(PartialView(depth_view(shape, number, view, POINTS[0]), truth, second, mesh))
+    return views
 
 
-def _measure(points: Floats, case: Case) -> dict[str, float]:
-    side = float(np.ptp(case.surface.vertices, axis=0).max())
-    points, truth = points / side, case.truth / side
+def _measure(points: Floats, view: PartialView) -> dict[str, float]:
+    side = float(np.ptp(view.mesh.vertices, axis=0).max())
+    points, truth = points / side, view.truth / side
     # EMD needs equal counts. A cloud with too few points repeats them.
     paired = np.resize(points[ops.farthest_points(points, min(len(points), len(truth)))], truth.shape)
     return {
@@ -120,7 +107,7 @@ def _measure(points: Floats, case: Case) -> dict[str, float]:
 
 
 def _ranking(chamfer: dict[str, float]) -> Table:
-    rows: list[list[Cell]] = [
+    rows = [
         [
             name,
             chamfer[name],
@@ -131,4 +118,4 @@ def _ranking(chamfer: dict[str, float]) -> Table:
         for name in sorted(chamfer, key=chamfer.__getitem__)
     ]
     header = ["method", CHAMFER, "beats the input", "MSENet's over this", "in the paper"]
-    return Table("ranking", "Ranking, best first. The paper puts MSENet first", header, rows)
+    return Table(header, rows, "Ranking, best first. The paper puts MSENet first")

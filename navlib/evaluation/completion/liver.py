@@ -15,22 +15,9 @@ from navlib.completion.elastic import ElasticCompleter
 from navlib.completion.settings import Augmentation, Hardware
 from navlib.errors import NavlibError
 from navlib.evaluation import metrics
-from navlib.evaluation.completion.study import (
-    BASELINES,
-    INPUT,
-    SURFACE,
-    Case,
-    Method,
-    Plan,
-    Report,
-    Scores,
-    Study,
-    Surface,
-    chosen,
-    galleries,
-    told_the_truth,
-)
-from navlib.evaluation.completion.tables import Cell, Table, write_tables
+from navlib.evaluation.completion.study import BASELINES, INPUT, SURFACE, Plan, Report, Scores, Study, as_in_paper
+from navlib.evaluation.completion.views import Complete, PartialView, TrueMesh
+from navlib.evaluation.tables import Table
 from navlib.io.files import FilePath
 from navlib.simulation.protocols import PAPER_VISIBLE, TEST_VIEWPOINTS, crop
 from navlib.simulation.sampling import random_pose
@@ -76,13 +63,11 @@ def evaluate_liver(
     networks: Sequence[str] | None = None,
     hardware: Hardware | None = None,
 ) -> Report:
-    """Train and score on a folder from `navlib simulate`. What `out` holds from an earlier call is not done again."""
-    networks = chosen(networks, NETWORKS)
+    """Train and score on a folder from `simulate`. What `out` holds from an earlier call is not done again."""
     study = Study("liver", data, out, plan, hardware)
     if study.shapes.template is None:
-        raise NavlibError(f"{study.shapes.name}: the liver protocol needs a folder that `navlib simulate` wrote.")
+        raise NavlibError(f"{study.shapes.name}: the liver protocol needs a folder that `simulate` wrote.")
     livers = [read() for read in study.shapes.split("test")[: plan.cases]]
-    study.claim_folder()
     last_runs = {network: _searched(network) for network in NETWORKS}
     return study.in_stages(networks, last_runs, partial(_report, study, livers))
 
@@ -94,80 +79,79 @@ def _report(study: Study, livers: list[Shape], networks: list[str]) -> Report:
 
     elastic = ElasticCompleter(stored_template(study.shapes, study.folder / "searches").organ, POINTS[1])
     # One search serves all methods. Untrusted results count too, so that no hard case is left out.
-    fit = lru_cache(len(livers) * len(TEST_VIEWPOINTS))(lambda case: elastic.template.register(case.cloud))
+    fit = lru_cache(len(livers) * len(TEST_VIEWPOINTS))(lambda view: elastic.template.register(view.cloud))
 
-    def pose(case: Case) -> Floats:
+    def pose(view: PartialView) -> Floats:
         """Kept on disk, since each later network needs it too."""
-        return study.kept(f"searches/tests/{fingerprint(case.cloud):08x}", lambda: {"rigid": fit(case).rigid})["rigid"]
+        return study.kept(f"searches/tests/{fingerprint(view.cloud):08x}", lambda: {"rigid": fit(view).rigid})["rigid"]
 
-    def searching(model: Callable[[], completion.Completer]) -> Method:
-        return lambda case: model().complete(case.cloud, pose=pose(case))
+    def searching(model: Callable[[], completion.Completer]) -> Complete:
+        return lambda view: model().complete(view.cloud, pose=pose(view))
 
     plain = {
-        network + suffix: told_the_truth(trained(network + suffix, network, "paper", rotation, 0.0))
+        network + suffix: as_in_paper(trained(network + suffix, network, "paper", rotation, 0.0))
         for network in networks
         for rotation, suffix in _TRAINED_WITH.items()
     }
-    everywhere: dict[str, Method] = {}  # one method for every column
+    everywhere: dict[str, Complete] = {}  # one method for every column
     if "adapointr" in networks:
-        everywhere[AUGMENTED] = told_the_truth(trained(AUGMENTED, "adapointr", "paper", "so3", max(NOISES)))
+        everywhere[AUGMENTED] = as_in_paper(trained(AUGMENTED, "adapointr", "paper", "so3", max(NOISES)))
     for network in networks:
         everywhere[_searched(network)] = searching(trained(_searched(network), network, "search", "none", max(NOISES)))
-    everywhere |= {ELASTIC: lambda case: elastic.from_fit(fit(case)), **BASELINES}
+    everywhere |= {ELASTIC: lambda view: elastic.from_fit(fit(view)), **BASELINES}
 
-    needed: dict[Condition, dict[str, Method]] = {}
+    needed: dict[Condition, dict[str, Complete]] = {}
     for _, columns in TABLES.values():
         for _, condition, rotation in columns:
             names = [network + _TRAINED_WITH[rotation] for network in networks]
             needed.setdefault(condition, {}).update({name: plain[name] for name in names})
     scores = {
-        condition: study.score(str(condition), partial(make_cases, livers, condition), methods | everywhere, _measure)
+        condition: study.score(str(condition), partial(make_views, livers, condition), methods | everywhere, _measure)
         for condition, methods in needed.items()
     }
-    tables = [_table(name, networks, list(everywhere), scores) for name in TABLES]
-    preamble = study.preamble("Liver completion", f"{len(livers)} held-out deformations") + (
-        " Networks without the pose search are told the true centre and size, as in the paper. Those with it, and"
-        f" `{AUGMENTED}`, were trained once, with up to {max(NOISES):g} mm of noise."
+    tables = {name: _table(name, networks, list(everywhere), scores) for name in TABLES}
+    remark = (
+        f"{len(livers)} held-out deformations. Networks without the pose search are told the true centre and size, as"
+        f" in the paper. Those with it, and `{AUGMENTED}`, were trained once, with up to {max(NOISES):g} mm of noise."
     )
-    text = write_tables(study.folder, preamble, [*tables, _goals(networks, scores), study.training_table()])
-    return Report(text, galleries({str(condition): methods for condition, methods in scores.items()}))
+    return study.report("Liver completion", remark, tables | {"goals": _goals(networks, scores)}, scores)
 
 
-def make_cases(livers: Sequence[Reader], condition: Condition) -> list[Case]:
-    """Conditions share their samples and viewpoints, so that they can be compared case by case."""
-    cases = []
+def make_views(livers: Sequence[Reader], condition: Condition) -> list[PartialView]:
+    """Conditions share their samples and viewpoints, so that they can be compared view by view."""
+    views = []
     for number, read in enumerate(livers):
         shape, rng = read(), np.random.default_rng([number, 3])
-        surface = Surface.of(shape)
+        mesh = TrueMesh(shape.vertices, shape.faces)
         truth, second = shape.sample(CROPPED_FROM, rng), shape.sample(CROPPED_FROM, rng)
         for viewpoint in TEST_VIEWPOINTS:
             cloud = crop(truth, viewpoint, round(condition.missing * CROPPED_FROM), POINTS[0])
             cloud = cloud + rng.normal(0, condition.noise, cloud.shape)
             turn = random_pose(rng, condition.rotation)[:3, :3].T
-            cases.append(Case(cloud @ turn, truth @ turn, second @ turn, surface, turn.T))
-    return cases
+            views.append(PartialView(cloud @ turn, truth @ turn, second @ turn, mesh, turn.T))
+    return views
 
 
 def _searched(network: str) -> str:
     return f"{network} + pose search"
 
 
-def _measure(points: Floats, case: Case) -> dict[str, float]:
+def _measure(points: Floats, view: PartialView) -> dict[str, float]:
     return {
-        CHAMFER: metrics.chamfer_l1(points, case.truth),
-        "Hausdorff mm": metrics.hausdorff(points, case.truth),
-        "F-score at 1 mm": metrics.f_score(points, case.truth, 1.0),
+        CHAMFER: metrics.chamfer_l1(points, view.truth),
+        "Hausdorff mm": metrics.hausdorff(points, view.truth),
+        "F-score at 1 mm": metrics.f_score(points, view.truth, 1.0),
     }
 
 
 def _table(name: str, networks: list[str], others: list[str], scores: dict[Condition, dict[str, Scores]]) -> Table:
     title, columns = TABLES[name]
-    rows: list[list[Cell]] = []
+    rows = []
     for metric in scores[CANONICAL][INPUT].means:
         for method in (*networks, *others):
             runs = [(c, method + _TRAINED_WITH[r] if method in networks else method) for _, c, r in columns]
             rows.append([metric, method, *(scores[condition][run].means[metric] for condition, run in runs)])
-    return Table(name, title, ["metric", "method", *(heading for heading, _, _ in columns)], rows)
+    return Table(["metric", "method", *(heading for heading, _, _ in columns)], rows, title)
 
 
 def _goals(networks: list[str], scores: dict[Condition, dict[str, Scores]]) -> Table:
@@ -186,5 +170,5 @@ def _goals(networks: list[str], scores: dict[Condition, dict[str, Scores]]) -> T
         errors = {method: score.means[SURFACE] for method, score in scores[HARDEST].items()}
         best = min([ELASTIC, *map(_searched, networks)], key=errors.__getitem__)
         ratios.append((f"{best} / {AUGMENTED}: point-to-surface, hardest case", errors[best] / errors[AUGMENTED], 0.5))
-    rows: list[list[Cell]] = [[what, ratio, most, "yes" if ratio <= most else "NO"] for what, ratio, most in ratios]
-    return Table("goals", "Goals", ["ratio", "measured", "at most", "met"], rows)
+    rows = [[what, ratio, most, "yes" if ratio <= most else "NO"] for what, ratio, most in ratios]
+    return Table(["ratio", "measured", "at most", "met"], rows, "Goals")

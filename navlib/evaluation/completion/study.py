@@ -2,24 +2,24 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cache, cached_property, partial
+from dataclasses import asdict, dataclass
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from tqdm import tqdm
 
 from navlib import completion
-from navlib.arrays import Floats, Indices
+from navlib.arrays import Floats
 from navlib.completion.data.datasets import open_shapes
-from navlib.completion.data.shapes import Shape, Shapes
+from navlib.completion.data.shapes import Shapes
 from navlib.completion.settings import SIZES, Budget, Hardware, Settings, check_choice
-from navlib.errors import NavlibError
-from navlib.evaluation.completion.tables import Table
+from navlib.errors import MissingExtraError, NavlibError
+from navlib.evaluation.completion.views import Complete, PartialView
+from navlib.evaluation.tables import Table
 from navlib.io.files import FilePath
-from navlib.io.resuming import cached_arrays, claim_folder
+from navlib.io.resuming import cached_arrays, claim_folder, write_text
 
 VERSION = 1
 INDEX = "study.json"
@@ -41,38 +41,6 @@ class Plan:
             raise NavlibError("A study needs 1 or more cases, and a budget in minutes or samples.")
 
 
-@dataclass(frozen=True, eq=False)
-class Surface:
-    """A true mesh. Its search tree takes longer to build than to use, so all of its cases share one."""
-
-    vertices: Floats
-    faces: Indices
-
-    @classmethod
-    def of(cls, shape: Shape) -> "Surface":
-        return cls(np.ascontiguousarray(shape.vertices, float), np.ascontiguousarray(shape.faces, np.int64))
-
-    @cached_property
-    def _tree(self) -> Any:
-        import igl
-
-        tree = igl.AABB()
-        tree.init(self.vertices, self.faces)
-        return tree
-
-    def distances(self, points: Floats) -> Floats:
-        return np.sqrt(self._tree.squared_distance(self.vertices, self.faces, np.ascontiguousarray(points, float))[0])
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    cloud: Floats
-    truth: Floats
-    second_sample: Floats  # of the same surface: no completion that is sampled alike can score better
-    surface: Surface
-    turn: Floats = field(default_factory=lambda: np.eye(3))  # the rotation from the surface to the clouds
-
-
 class Panel(NamedTuple):
     title: str
     points: Floats
@@ -89,8 +57,7 @@ class Scores(NamedTuple):
     example: Panel
 
 
-Method = Callable[[Case], Floats]
-BASELINES: dict[str, Method] = {INPUT: lambda case: case.cloud, FLOOR: lambda case: case.second_sample}
+BASELINES: dict[str, Complete] = {INPUT: lambda view: view.cloud, FLOOR: lambda view: view.second_sample}
 
 
 class Study:
@@ -99,14 +66,16 @@ class Study:
         self.record = {"version": VERSION, "protocol": protocol, "data": self.shapes.fingerprint, **asdict(plan)}
         self.runs: dict[str, dict[str, Any]] = {}
 
-    def claim_folder(self) -> None:
-        claim_folder(self.folder / INDEX, self.record)
-
-    def in_stages(self, asked: list[str], last_runs: dict[str, str], report: Callable[[list[str]], Report]) -> Report:
+    def in_stages(
+        self, asked: Sequence[str] | None, last_runs: dict[str, str], report: Callable[[list[str]], Report]
+    ) -> Report:
         """Add one network at a time to those that the folder has, so that its tables are whole at any stop.
 
-        `last_runs` names the run that each of the protocol's networks trains last.
+        `last_runs` names the run that each of the protocol's networks trains last. None asks for them all.
         """
+        for name in (asked := list(dict.fromkeys(asked or last_runs))):
+            check_choice("network of this protocol", name, last_runs)
+        claim_folder(self.folder / INDEX, self.record)
         done = {network for network, run in last_runs.items() if self._model_path(run).exists()}
         for network in [name for name in asked if name not in done] or asked[:1]:
             done.add(network)
@@ -135,64 +104,55 @@ class Study:
     def score(
         self,
         condition: str,
-        make_cases: Callable[[], Sequence[Case]],
-        methods: dict[str, Method],
-        measure: Callable[[Floats, Case], dict[str, float]],
+        make_views: Callable[[], Sequence[PartialView]],
+        methods: dict[str, Complete],
+        measure: Callable[[Floats, PartialView], dict[str, float]],
     ) -> dict[str, Scores]:
         """Every method on the same cases. The stored files hold each case's figures."""
 
         def measured(name: str) -> dict[str, Any]:
-            self._need_libigl()
+            if find_spec("igl") is None:
+                raise MissingExtraError(
+                    f"{self.folder}: the networks are trained, but scoring them needs libigl. "
+                    "Copy the folder to a machine that has it, and run the same study there."
+                )
             rows = []
             shown: dict[str, Any] = {}
-            for case in tqdm(cases(), f"{condition}: {name}", leave=False):
-                points = methods[name](case)
-                errors = case.surface.distances(points @ case.turn)
-                rows.append(measure(points, case) | {SURFACE: float(errors.mean())})
+            for view in tqdm(views(), f"{condition}: {name}", leave=False):
+                points = methods[name](view)
+                errors = view.mesh.distances(points @ view.turn)
+                rows.append(measure(points, view) | {SURFACE: float(errors.mean())})
                 shown = shown or {"points": points, "errors": errors}
             return {"metrics": list(rows[0]), "values": [list(row.values()) for row in rows], **shown}
 
-        cases, scores = cache(make_cases), {}
+        views, scores = cache(make_views), {}
         for name in methods:
             stored = self.kept(f"scores/{condition}/{name}", partial(measured, name))
             means = dict(zip(stored["metrics"].tolist(), stored["values"].mean(axis=0).tolist(), strict=True))
             scores[name] = Scores(means, Panel(name, stored["points"], stored["errors"]))
         return scores
 
-    def _need_libigl(self) -> None:
-        if find_spec("igl") is None:
-            raise NavlibError(
-                f"{self.folder}: the networks are trained, but scoring them needs libigl. "
-                "Copy the folder to a machine that has it, and run the same command there."
-            )
-
-    def training_table(self) -> Table:
-        rows = [
-            [name, str(run["samples"]), run["seconds"], run["samples"] / run["seconds"]]
-            for name, run in self.runs.items()
+    def report(self, title: str, tested: str, tables: dict[str, Table], scores: dict[Any, dict[str, Scores]]) -> Report:
+        """Write a CSV file for each table, and results.md with them all. `tested` says what was scored, and how."""
+        runs = [
+            [name, run["samples"], run["seconds"], run["samples"] / run["seconds"]] for name, run in self.runs.items()
         ]
-        return Table("training", "What each run got", ["run", "samples", "seconds", "samples a second"], rows)
-
-    def preamble(self, title: str, tested: str) -> str:
-        return (
+        tables["training"] = Table(["run", "samples", "seconds", "samples a second"], runs, "What each run got")
+        for name, table in tables.items():
+            table.write_csv(self.folder / f"{name}.csv")
+        preamble = (
             f"# {title}\n\nEvery network is of the size `{self.plan.size}` and was trained for {self.plan.budget}, "
-            f"with the seed {self.plan.seed}. Figures are means over {tested}, each seen from eight viewpoints."
+            f"with the seed {self.plan.seed}. Figures are means over eight views each of {tested}"
         )
+        text = "\n\n".join([preamble, *map(Table.markdown, tables.values())]) + "\n"
+        write_text(self.folder / "results.md", text)
+        galleries = {_file_name(str(name)): [each.example for each in rows.values()] for name, rows in scores.items()}
+        return Report(text, galleries)
 
 
-def told_the_truth(model: Callable[[], "completion.Completer"]) -> Method:
+def as_in_paper(model: Callable[[], "completion.Completer"]) -> Complete:
     """The papers' way to run a network: normalised by the true shape."""
-    return lambda case: model().complete_as_in_paper(case.cloud, case.truth)
-
-
-def chosen(networks: Sequence[str] | None, offered: Sequence[str]) -> list[str]:
-    for name in networks or ():
-        check_choice("network of this protocol", name, offered)
-    return list(dict.fromkeys(networks or offered))
-
-
-def galleries(scores: dict[str, dict[str, Scores]]) -> dict[str, list[Panel]]:
-    return {_file_name(name): [score.example for score in methods.values()] for name, methods in scores.items()}
+    return lambda view: model().complete_as_in_paper(view.cloud, view.truth)
 
 
 def _file_name(words: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import navlib
 from navlib import io
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.evaluation.registration.cases import Case, Patient
 from navlib.evaluation.registration.simulated import Conditions, simulate_cases
 from navlib.io.clouds import CLOUD_SUFFIXES
@@ -29,10 +29,19 @@ def read_patients(
     capture_units: str | None = None,
     capture_space: str | None = None,
 ) -> list[Patient]:
-    """Read a model or an organ, a patient's folder, or a folder of those.
+    """Read the patients of a study from files. docs/comparison.md shows the layout.
 
-    The cases are the measured ones in the folders, unless `simulate` is given or the source is one file. `units` and
-    `space` describe models and the targets in them; `capture_units` and `capture_space` describe all the rest.
+    Args:
+        source: A model or an organ file, a patient's folder, or a folder of those.
+        simulate: Simulate cases under these conditions, and do not read measured ones. One file is always simulated on.
+        label: The organ's label, if models are label maps.
+        units: Of the models and of the points in them: "mm", "cm" or "m".
+        space: Their axes: "LPS" or "RAS".
+        capture_units: Of all that was measured in surgery.
+        capture_space: Its axes, by default as `space`.
+
+    Example:
+        >>> patients = read_patients("cases", capture_units="m")
     """
     path = Path(source).expanduser()
     before, during = io.Convention.of(units, space), io.Convention.of(capture_units, capture_space or space)
@@ -65,7 +74,7 @@ def _model(folder: Path) -> Path | None:
 def _required_model(folder: Path) -> Path:
     if model := _model(folder):
         return model
-    raise NavlibError(f"{folder}: there is no model. Put a *.organ file here, or a mesh named like model.stl.")
+    raise FileError(f"{folder}: there is no model. Put a *.organ file here, or a mesh named like model.stl.")
 
 
 def _cases(patient: Path, before: io.Convention, during: io.Convention, units: str | None) -> list[Case]:
@@ -73,7 +82,7 @@ def _cases(patient: Path, before: io.Convention, during: io.Convention, units: s
     for folder in _folders(patient):
         table, captures = _one(folder, "targets", TABLE_SUFFIXES), _files(folder, "capture", CLOUD_SUFFIXES)
         if not (table and captures):
-            raise NavlibError(
+            raise FileError(
                 f"{folder}: this is no case. Give it a targets.csv and a cloud named like capture.ply, or move it away."
             )
         pairs = io.read_landmarks(table, model=before, patient=during)
@@ -88,9 +97,9 @@ def _cases(patient: Path, before: io.Convention, during: io.Convention, units: s
                 )
             )
     if not cases:
-        raise NavlibError(
+        raise FileError(
             f"{patient}: there are no cases. Add a folder with a targets.csv and a capture for each deformation, "
-            "or give --simulate."
+            "or give `simulate`."
         )
     return cases
 
@@ -115,5 +124,5 @@ def _files(folder: Path, start: str, suffixes: Collection[str]) -> list[Path]:
 def _one(folder: Path, start: str, suffixes: Collection[str]) -> Path | None:
     first, *others = [*_files(folder, start, suffixes), None]
     if others and others[0]:
-        raise NavlibError(f"{first}: {others[0].name} beside it could be meant as well. Keep one of them here.")
+        raise FileError(f"{first}: {others[0].name} beside it could be meant as well. Keep one of them here.")
     return first

@@ -1,21 +1,18 @@
 """A study's files: CSV, JSON and one page that needs nothing else."""
 
-import csv
 import json
 from base64 import b64encode
 from dataclasses import asdict, fields
 from html import escape
 from importlib.metadata import version
-from io import StringIO
 from pathlib import Path
-from typing import Any
 
 from navlib.evaluation.registration.scoring import SEEN_MM
 from navlib.evaluation.registration.statistics import ALL, FAILED_MM, Difference, Results
 from navlib.evaluation.registration.store import VERSION
-from navlib.evaluation.registration.tables import Table, before_after, paired
+from navlib.evaluation.registration.tables import before_after, paired
+from navlib.evaluation.tables import Table
 from navlib.io.resuming import write_text
-from navlib.io.tables import inert
 
 PAGE = "report.html"
 TITLE = "Registration before and after completion"
@@ -51,18 +48,11 @@ def write_report(folder: Path, results: Results) -> None:
     }
     for name, records in tables.items():
         header = list(records[0]) if records else [field.name for field in fields(Difference)]
-        write_text(folder / f"{name}.csv", _csv(header, records))
+        Table(header, [list(record.values()) for record in records]).write_csv(folder / f"{name}.csv")
     write_text(
         folder / "results.json", json.dumps({"version": VERSION, "navlib": version("navlib")} | tables, indent=1)
     )
     write_text(folder / PAGE, _page(results))
-
-
-def _csv(header: list[str], records: list[dict[str, Any]]) -> str:
-    writer = csv.writer(text := StringIO())
-    writer.writerow(header)
-    writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in each.values()] for each in records)
-    return text.getvalue()
 
 
 def _page(results: Results) -> str:
@@ -75,14 +65,14 @@ def _page(results: Results) -> str:
         f'<meta name="viewport" content="width=device-width"><style>{STYLE}</style></head><body><h1>{TITLE}</h1>',
         f"<p>Cases: {len(cases)}. Deformations: {len({case[:2] for case in cases})}. Organs: {escape(patients)}. "
         f"navlib {version('navlib')}, for research only.</p>",
-        *("<h2>All cases</h2>", _html(before_after(results)), LEGEND),
+        *("<h2>All cases</h2>", before_after(results).html(), LEGEND),
         *_plots(results, ", as navlib estimates it" if estimated else ""),
         *_paired_tables(results, ALL, "h2"),
     ]
     if len(kinds) > 1:
         parts.append("<h2>Each kind of capture</h2>")
         for kind in kinds:
-            parts += [f"<details><summary>{escape(kind)}</summary>", _html(before_after(results, kind))]
+            parts += [f"<details><summary>{escape(kind)}</summary>", before_after(results, kind).html()]
             parts += [*_paired_tables(results, kind, "h3"), "</details>"]
     return "\n".join([*parts, "</body></html>\n"])
 
@@ -105,12 +95,4 @@ def _paired_tables(results: Results, kind: str, heading: str) -> list[str]:
         "What completion changes": paired(results.completion_gains, kind, "without"),
         "Each method against the elastic one": paired(results.method_gaps, kind, "elastic"),
     }
-    return [f"<{heading}>{title}</{heading}>{_html(table)}" for title, table in tables.items() if table.rows]
-
-
-def _html(table: Table) -> str:
-    lines = ["<tr>" + "".join(f"<th>{escape(cell)}</th>" for cell in table.header) + "</tr>"]
-    for above, row in zip([table.header, *table.rows], table.rows, strict=False):
-        start = "<tr>" if row[0] == above[0] else '<tr class="first">'
-        lines.append(start + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>")
-    return "\n".join(["<div><table>", *lines, "</table></div>"])
+    return [f"<{heading}>{title}</{heading}>{table.html()}" for title, table in tables.items() if table.rows]

@@ -21,9 +21,21 @@ MAX_CASES = 10_000
 
 @dataclass(frozen=True)
 class Conditions:
+    """What `simulate_cases` simulates: every deformation is captured at every visibility and every noise.
+
+    Args:
+        deformations: How many, of each organ.
+        visible: Shares of the surface that a capture sees.
+        noise: Standard deviations of the sensor's noise, in mm.
+        seed: Of the simulations. No seed gives a deformation that training draws.
+
+    Example:
+        >>> conditions = Conditions(deformations=10, visible=(0.2, 0.4), noise=(1, 2))
+    """
+
     deformations: int = 6
-    visible: tuple[float, ...] = (0.15, 0.25, 0.4)  # shares of the surface
-    noise: tuple[float, ...] = (1.0, 4.0)  # mm
+    visible: tuple[float, ...] = (0.15, 0.25, 0.4)
+    noise: tuple[float, ...] = (1.0, 4.0)
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -36,7 +48,18 @@ class Conditions:
 
 
 def simulate_cases(organ: Organ, conditions: Conditions | None = None) -> list[Case]:
-    """Every deformation under every condition, from one viewpoint. Asking for more leaves earlier cases as they are."""
+    """Simulate deformations of an organ, and capture each from one viewpoint under every condition.
+
+    Args:
+        organ: A prepared organ.
+        conditions: What to simulate. Asking for more leaves the earlier cases as they are.
+
+    Returns:
+        The cases, each in a random pose, with 200 inner targets and the true surface.
+
+    Example:
+        >>> patient = Patient("patient-1", organ, simulate_cases(organ, Conditions(deformations=10)))
+    """
     solid, conditions = checked_organ(organ).solid, conditions or Conditions()
     simulator, cases = Simulator(solid), []
     for number in tqdm(range(conditions.deformations), "Simulating", leave=False, disable=None):

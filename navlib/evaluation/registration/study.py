@@ -131,8 +131,8 @@ def _tasks(patients: Sequence[Patient], completers: Sequence[FilePath]) -> list[
     for name in wanted:
         if not any(name in task.completers for task in tasks):
             raise NavlibError(
-                f"No case has the completer {name!r}. Use elastic; anchored, with an organ from `navlib prepare "
-                "--learn`; truth, with a true surface; a *.safetensors file; or the name of one in a patient's folder."
+                f"No case has the completer {name!r}. Use elastic; anchored, with an organ from `learn`; truth, "
+                "with a true surface; a *.safetensors file; or the name of one in a patient's folder."
             )
     return tasks
 

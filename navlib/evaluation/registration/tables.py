@@ -1,25 +1,9 @@
 """A study's figures as people read them, in a terminal or in the report."""
 
-from typing import NamedTuple
-
 from navlib.evaluation.registration.statistics import ALL, NONE, Difference, Results
+from navlib.evaluation.tables import Table
 
 MISSING = "n/a"
-
-
-class Table(NamedTuple):
-    """The first two columns are labels, and the rest figures."""
-
-    header: list[str]
-    rows: list[list[str]]
-
-    def text(self) -> str:
-        lines = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join(
-            "  ".join(f"{cell:{'<' if place < 2 else '>'}{widths[place]}}" for place, cell in enumerate(line)).rstrip()
-            for line in lines
-        )
 
 
 def before_after(results: Results, kind: str = ALL) -> Table:
