@@ -11,8 +11,8 @@ import torch
 from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
-from navlib.completion import first_version
 from navlib.completion.accuracy import Accuracy
+from navlib.completion.first_version import read_first_version
 from navlib.completion.frames import Placement, paper_placement, place, resample, spread
 from navlib.completion.networks import Network
 from navlib.completion.patient import Patient
@@ -32,11 +32,20 @@ SIZE_TOLERANCE = 2.0  # a cloud may be this many times smaller or larger than an
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Completer:
-    """A trained network. Threads may share it."""
+    """A trained completion network, as `load` returns it. Threads may share it.
+
+    Attributes:
+        blueprint: The network's name, size, numbers of points, frame and scale.
+        network: The torch module, in evaluation mode.
+        training: The settings and the history of the run that made it.
+
+    Example:
+        >>> whole = load("liver.safetensors").complete(cloud)
+    """
 
     name: str
     blueprint: Blueprint
-    network: Network  # in evaluation mode
+    network: Network
     patient: Patient | None
     accuracy: Accuracy
     training: dict[str, Any]
@@ -50,10 +59,20 @@ class Completer:
         return self.patient.template if self.patient else None
 
     def complete(self, cloud: FilePath | ArrayLike, *, pose: ArrayLike | None = None) -> Floats:
-        """The whole surface as (n, 3) points, in mm and in the cloud's frame.
+        """Complete a partial point cloud, in any pose.
 
-        A patient's model first searches for the organ's pose, and refuses if it is not trusted. `pose`, the `rigid` of
-        a registration, takes the place of that search.
+        Args:
+            cloud: (n, 3) points in mm, or their file.
+            pose: For a patient's network, the 4x4 `rigid` of a registration. Without it, the pose is searched for.
+
+        Returns:
+            (m, 3) points of the whole surface, in mm and in the cloud's frame.
+
+        Raises:
+            UntrustedError: The pose that the search found is not trusted.
+
+        Example:
+            >>> whole = model.complete(cloud, pose=result.rigid)
         """
         if pose is not None and self.patient is None:
             raise NavlibError(f"{self.name}: this model is of no one organ, so it takes no pose. Leave the pose out.")
@@ -65,12 +84,21 @@ class Completer:
         return self._run(points, self._placement(points, pose))
 
     def completion(self, result: Registration, cloud: Floats) -> Completion:
-        """For `navlib.register`. A patient's model takes its pose from `result`, and ignores what is off the organ."""
+        """The completion that `register` asks for, with each point's expected error.
+
+        Args:
+            result: The elastic fit of the capture. A patient's network takes its pose from it, and ignores points
+                that lie off the fitted organ.
+            cloud: (n, 3) captured points, in the patient's frame.
+
+        Example:
+            >>> guess = model.completion(result, result.capture)
+        """
         if self.patient:
             if not self.patient.matches(result.organ):
                 raise NavlibError(
                     f"{self.name}: this model was trained on another organ, or on this one in other units or axes. "
-                    "Give this patient's model, or make one with `navlib simulate` and `navlib train`."
+                    "Give this patient's model, or make one with `simulate` and `train`."
                 )
             cloud = cloud[on_organ(result, cloud)]
         points = self.check(cloud)
@@ -93,7 +121,7 @@ class Completer:
         if self.blueprint.frame == "paper":
             raise NavlibError(
                 f"{self.name}: this model was trained in the papers' frame, which needs the true shape. "
-                "Train one without --frame paper."
+                "Train one in another `frame`."
             )
         points = resample(cloud, self.blueprint.inputs) if len(cloud) else cloud
         if (distinct := len(np.unique(points[:LEAST_POINTS], axis=0))) < LEAST_POINTS:
@@ -102,7 +130,7 @@ class Completer:
         if not least / SIZE_TOLERANCE <= size <= most * SIZE_TOLERANCE:
             raise NavlibError(
                 f"The cloud's points lie about {size:.3g} mm from their centre, but {self.name} was trained on "
-                f"{least:.3g} to {most:.3g} mm. Check the cloud's units (--units), and that the model suits it."
+                f"{least:.3g} to {most:.3g} mm. Check the cloud's units, and that the model suits it."
             )
         return points
 
@@ -111,7 +139,15 @@ class Completer:
 
 
 def load(path: FilePath, device: str | None = None) -> Completer:
-    """Read the file that training wrote. It runs on `device`: by default a GPU if there is one."""
+    """Load a trained completion network.
+
+    Args:
+        path: The `*.safetensors` file that `train` wrote.
+        device: A torch device, such as "cpu" or "cuda:1". By default a GPU, if there is one.
+
+    Example:
+        >>> model = load("liver.safetensors")
+    """
     tensors, record = read_tensors(path, WEIGHTS)
     with reading(Path(path)):
         blueprint = Blueprint(**record["blueprint"])
@@ -119,8 +155,7 @@ def load(path: FilePath, device: str | None = None) -> Completer:
             arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in under("patient", tensors).items()}
             accuracy, patient = Accuracy(**record["accuracy"]), Patient(**arrays) if arrays else None
         else:
-            blueprint = first_version.blueprint(blueprint)
-            accuracy, patient = first_version.accuracy(record), first_version.patient(tensors, str(path))
+            blueprint, accuracy, patient = read_first_version(blueprint, record, tensors, str(path))
         network = blueprint.build()
         network.load_state_dict(under("network", tensors))
     try:

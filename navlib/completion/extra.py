@@ -7,14 +7,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from navlib._runtime.extras import install_advice
-from navlib.errors import NavlibError
+from navlib.errors import MissingExtraError
 
 PACKAGES = ("torch", "torch_geometric", "lightning", "safetensors")
 
 
 def require_extra() -> None:
     if missing := [name for name in PACKAGES if find_spec(name) is None]:
-        raise NavlibError(f"The completion networks need {', '.join(missing)}. {install_advice('completion')}")
+        raise MissingExtraError(f"The completion networks need {', '.join(missing)}. {install_advice('completion')}")
     # OpenMP reads this as torch loads. Its default, 100 times as long, starves the thread that is waited for.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     _shield_triton()

@@ -14,23 +14,25 @@ from navlib.model.organ import Organ
 _RMS_OVER_MEAN = 1.25  # of the size of a normal variable
 
 
-def blueprint(stored: Blueprint) -> Blueprint:
-    return replace(stored, without=[*stored.without, "places"]) if stored.network == "msenet" else stored
-
-
-def accuracy(record: dict[str, Any]) -> Accuracy:
-    """One error for all points, from the best Chamfer distance in validation."""
+def read_first_version(
+    blueprint: Blueprint, record: dict[str, Any], tensors: Tensors, name: str
+) -> tuple[Blueprint, Accuracy, Patient | None]:
+    """Every point gets one expected error, from the best Chamfer distance in validation."""
+    if blueprint.network == "msenet":
+        blueprint = replace(blueprint, without=[*blueprint.without, "places"])
     chamfer = min(row["validation_chamfer_mm"] for row in record["training"]["history"])
-    return Accuracy([0.0], [_RMS_OVER_MEAN * chamfer])
+    return (
+        blueprint,
+        Accuracy([0.0], [_RMS_OVER_MEAN * chamfer]),
+        _patient(tensors, name) if "organ" in tensors else None,
+    )
 
 
-def patient(tensors: Tensors, name: str) -> Patient | None:
-    if "organ" not in tensors:
-        return None
+def _patient(tensors: Tensors, name: str) -> Patient:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "stored.organ")
         path.write_bytes(tensors["organ"].numpy().tobytes())
         try:
             return Patient.of(Organ.load(path))
         except NavlibError as error:
-            raise NavlibError(str(error).replace(str(path), name)) from error
+            raise type(error)(str(error).replace(str(path), name)) from error

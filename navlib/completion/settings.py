@@ -32,13 +32,25 @@ def check_shape(size: str, inputs: int, outputs: int) -> None:
 
 @dataclass(frozen=True)
 class Augmentation:
-    """How a partial cloud is made from a shape. What is None takes the data's default."""
+    """How training makes a partial point cloud of a shape. What is None takes the data's default.
+
+    Args:
+        views: "camera" for a simulated sensor, "crop" for the liver paper's crops, "depth" for eight fixed depth
+            images of each shape, or "stored" for the data's own scans.
+        visible: The range of the share of the surface that is seen, for camera and crop views.
+        rotation: "none", "z" or "so3": how shapes are turned, which matters in the frames "centred" and "paper".
+        noise: Each cloud's standard deviation along each axis is uniform from 0 to this, in mm.
+        outliers: Each cloud's share of stray points is uniform from 0 to this.
+
+    Example:
+        >>> settings = Settings("pcn", augmentation=Augmentation("crop", visible=(0.2, 0.5), noise=2.0))
+    """
 
     views: str | None = None
-    visible: tuple[float, float] | None = None  # the range of the share seen, for crop and camera views
+    visible: tuple[float, float] | None = None
     rotation: str = "none"
-    noise: float | None = None  # each cloud's deviation along each axis is uniform from 0 to this, in mm
-    outliers: float | None = None  # each cloud's share of stray points is uniform from 0 to this
+    noise: float | None = None
+    outliers: float | None = None
 
     def __post_init__(self) -> None:
         check_choice("kind of view", "crop" if self.views is None else self.views, VIEWS)
@@ -53,14 +65,24 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Budget:
-    """Training ends at the first limit reached. With none, `small` gets 10 minutes and `paper` its recipe's epochs."""
+    """When training ends: at the first limit reached. The learning rate's schedule stretches to fit.
 
-    minutes: float | None = None  # of training steps, without preparation, validation and waiting for a core
+    With neither limit, the size "small" gets 10 minutes, and "paper" its authors' number of epochs.
+
+    Args:
+        minutes: Of training steps, without preparation, validation and waiting for a core.
+        samples: The number of examples, over all devices.
+
+    Example:
+        >>> settings = Settings("msenet", budget=Budget(minutes=30))
+    """
+
+    minutes: float | None = None
     samples: int | None = None
 
     def __post_init__(self) -> None:
         if any(limit is not None and not 0 < limit < math.inf for limit in (self.minutes, self.samples)):
-            raise NavlibError("A budget must be positive. Give --minutes or --samples a number over 0.")
+            raise NavlibError("A budget must be positive. Give `minutes` or `samples` a number over 0.")
 
     def spent(self, seconds: float, samples: int) -> float:
         """The share used, from 0 to 1."""
@@ -73,17 +95,34 @@ class Budget:
 
 @dataclass(frozen=True)
 class Settings:
-    """All that decides what is learned. What is None takes the default of the data or of the network."""
+    """All that decides what a network learns. What is None takes the default of the data or of the network.
+
+    Args:
+        network: A name in `NETWORKS`.
+        size: "small", which learns in minutes on a CPU, or "paper", the authors' own.
+        points: How many points go in, and how many come out.
+        frame: How the input is placed: "search" (the default for simulations), "equivariant" (for all other data),
+            "centred" or "paper".
+        augmentation: How partial point clouds are made.
+        budget: When training ends.
+        batch: Clouds in each step, on each device.
+        without: MSENet's ablations: "multi-scope" and "partial-input".
+        searches: On how many captures the pose search is run, for the frame "search".
+        seed: The same seed gives the same examples and starting weights.
+
+    Example:
+        >>> settings = Settings("adapointr", points=(2048, 8192), budget=Budget(samples=50_000))
+    """
 
     network: str
     size: str = "small"
-    points: tuple[int, int] | None = None  # in and out
+    points: tuple[int, int] | None = None
     frame: str | None = None
     augmentation: Augmentation = field(default_factory=Augmentation)
     budget: Budget = field(default_factory=Budget)
-    batch: int | None = None  # clouds a step on each device
-    without: tuple[str, ...] = ()  # MSENet's ablations
-    searches: int = 2000  # captures to run the pose search on, for the frame "search"
+    batch: int | None = None
+    without: tuple[str, ...] = ()
+    searches: int = 2000
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -93,7 +132,7 @@ class Settings:
         for part in self.without:
             check_choice("ablation", part, ABLATIONS)
         if self.without and self.network != "msenet":
-            raise NavlibError(f"{self.network} has no ablations. Leave out --without, or train msenet.")
+            raise NavlibError(f"{self.network} has no ablations. Leave out `without`, or train msenet.")
         if self.batch is not None and self.batch < 2:
             raise NavlibError(f"A batch of {self.batch} is too small for batch norm. Give 2 or more.")
         if self.searches < 1 or not 0 <= self.seed < 2**32:
@@ -102,12 +141,22 @@ class Settings:
 
 @dataclass(frozen=True)
 class Hardware:
-    """Where training runs. A GPU is used if there is one. A run may resume on other hardware."""
+    """Where training runs. A GPU is used if there is one. A run may resume on other hardware.
 
-    devices: int = 1  # GPUs, or else CPU processes, on each node
+    Args:
+        devices: GPUs, or else CPU processes, on each node.
+        nodes: Machines, whose processes SLURM or torchrun starts.
+        precision: "32", "bf16" or "16". By default "bf16" on a GPU that has it, and otherwise "32".
+        workers: Loader processes for each device. By default none on the CPU, and up to 8 for a GPU.
+
+    Example:
+        >>> hardware = Hardware(devices=4, precision="bf16")
+    """
+
+    devices: int = 1
     nodes: int = 1
-    precision: str | None = None  # by default bf16 on a GPU that has it, and otherwise 32
-    workers: int | None = None  # loader processes for each device; by default none on the CPU and up to 8 for a GPU
+    precision: str | None = None
+    workers: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("precision", "32" if self.precision is None else self.precision, PRECISIONS)

@@ -72,6 +72,11 @@ class Batch:
         kind = getattr(self.library, self._precision)
         return self.library.as_tensor(values, dtype=kind, device=self._device).contiguous()
 
+    def pair_lengths(self, a: Array, b: Array, partners: Array) -> Array:
+        """From each point of `a` to its partner in `b`: (clouds, points)."""
+        clouds = self.library.arange(len(a), device=a.device)[:, None]
+        return ((a - b[clouds, partners]) ** 2).sum(-1) ** 0.5
+
     def _batched_native(self, values: Array) -> Array:
         return self.native(values) if self._batched else self.native(values)[None]
 

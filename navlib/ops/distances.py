@@ -5,14 +5,23 @@ from typing import Literal
 from navlib.errors import NavlibError
 from navlib.ops.batch import Batch
 from navlib.ops.checks import MOST_POINTS_QUADRATIC, Array, check_count, check_positive, check_size
-from navlib.ops.pairs import pair_lengths
 
 
 def chamfer(a: Array, b: Array, norm: Literal[1, 2] = 1) -> Array:
-    """Chamfer distance, with d the Euclidean distance from a point to the nearest of the other cloud.
+    """The Chamfer distance, with d the Euclidean distance from a point to the nearest of the other cloud.
 
-    `norm=1` is L1: (mean d one way + mean d the other way) / 2.
-    `norm=2` is L2: mean d^2 one way + mean d^2 the other way, not halved.
+    Args:
+        a: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+        b: Another, of the same kind.
+        norm: 1 for L1, (mean d one way + mean d the other way) / 2. 2 for L2, mean d^2 one way + mean d^2 the other
+            way, not halved.
+
+    Returns:
+        One differentiable value for each pair of clouds.
+
+    Example:
+        >>> float(chamfer([[0, 0, 0]], [[3, 4, 0]]))
+        5.0
     """
     if norm not in (1, 2):
         raise NavlibError(f"`norm` is {norm!r}. Pass 1 for Chamfer L1 or 2 for Chamfer L2.")
@@ -33,16 +42,39 @@ def chamfer(a: Array, b: Array, norm: Literal[1, 2] = 1) -> Array:
 
 
 def emd(a: Array, b: Array, tolerance: float = 0.01) -> Array:
-    """Earth mover's distance: the mean length of the pairs of `emd_matching`.
+    """The earth mover's distance: the mean length of the pairs of `emd_matching`.
 
-    It is never below the optimum, and at most `1 + tolerance` times it.
+    Args:
+        a: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+        b: Another, of the same kind and with as many points.
+        tolerance: The result is proven to be at most `1 + tolerance` times the optimum.
+
+    Returns:
+        One differentiable value for each pair of clouds. It is never below the optimum.
+
+    Example:
+        >>> float(emd([[0, 0, 0], [9, 0, 0]], [[9, 2, 0], [0, 4, 0]]))
+        3.0
     """
     batch = Batch(a=a, b=b, on_cpu=True)
     return _mean_length(batch, _matching(batch, tolerance))
 
 
 def emd_matching(a: Array, b: Array, tolerance: float = 0.01) -> Array:
-    """The index in `b` of each point of `a`: one to one, and proven within `tolerance` of the shortest."""
+    """The one-to-one correspondence of the least total length, found by auction.
+
+    Args:
+        a: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+        b: Another, of the same kind and with as many points.
+        tolerance: Its length is proven to be at most `1 + tolerance` times the optimum.
+
+    Returns:
+        (..., n) the index in `b` of each point of `a`.
+
+    Example:
+        >>> emd_matching([[0, 0, 0], [9, 0, 0]], [[9, 2, 0], [0, 4, 0]])
+        array([1, 0])
+    """
     batch = Batch(a=a, b=b, on_cpu=True)
     return batch.result(_matching(batch, tolerance))
 
@@ -51,7 +83,20 @@ def emd_loss(prediction: Array, target: Array, epsilon: float = 0.005, rounds: i
     """The completion papers' training loss: the mean pair length after a fixed number of auction rounds.
 
     A point still unmatched keeps its last bid, so the pairs are not one to one and the value tends to read low. Report
-    `emd` instead. `epsilon`, the least bid, is a share of the longest side of the target's bounding box.
+    `emd` instead.
+
+    Args:
+        prediction: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+        target: Another, of the same kind and with as many points.
+        epsilon: The least bid, as a share of the longest side of the target's bounding box.
+        rounds: Of the auction.
+
+    Returns:
+        One differentiable value for each pair of clouds.
+
+    Example:
+        >>> float(emd_loss([[0, 0, 0], [9, 0, 0]], [[9, 2, 0], [0, 4, 0]]))
+        3.0
     """
     epsilon, rounds = check_positive("epsilon", epsilon), check_count("rounds", rounds)
     batch = Batch(prediction=prediction, target=target)
@@ -83,7 +128,7 @@ def _matching(batch: Batch, tolerance: float) -> Array:
 
 def _mean_length(batch: Batch, partners: Array) -> Array:
     a, b = batch.clouds
-    lengths = pair_lengths(batch, a, b, partners)
+    lengths = batch.pair_lengths(a, b, partners)
 
     def gradients(upstream: Array) -> tuple[Array, Array]:
         weights = upstream[:, None] / a.shape[1] * batch.library.ones_like(lengths)

@@ -3,20 +3,40 @@
 from navlib.errors import NavlibError
 from navlib.ops.batch import Batch
 from navlib.ops.checks import MOST_POINTS_QUADRATIC, Array, check_count, check_positive, check_size
-from navlib.ops.pairs import pair_lengths
 
 
 def spanning_tree(points: Array) -> Array:
-    """Each point's parent in the Euclidean minimum spanning tree, (..., n). Point 0 is the root and its own parent."""
+    """The Euclidean minimum spanning tree of a point cloud.
+
+    Args:
+        points: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+
+    Returns:
+        (..., n) each point's parent. Point 0 is the root, and its own parent.
+
+    Example:
+        >>> spanning_tree([[0, 0, 0], [1, 0, 0], [5, 0, 0]])
+        array([0, 0, 1])
+    """
     batch = Batch(points=points)
     return batch.result(_parents(batch, batch.clouds[0]))
 
 
 def expansion_penalty(points: Array, patch_size: int, stretch: float = 1.5) -> tuple[Array, Array]:
-    """The penalty and the mean tree edge of each cloud. Each run of `patch_size` points is a patch with its own tree.
+    """MSN's penalty on stretched patches: the summed length of their trees' long edges, over the number of points.
 
-    The penalty is the summed length of the edges longer than `stretch` times their patch's mean, over the number of
-    points. It is differentiable, at both ends of an edge. The mean edge carries no gradient.
+    Args:
+        points: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+        patch_size: Each run of this many points is a patch, with its own minimum spanning tree.
+        stretch: An edge is long beyond this many times its patch's mean.
+
+    Returns:
+        For each cloud, the penalty, which is differentiable at both ends of an edge, and the mean edge, which is not.
+
+    Example:
+        >>> penalty, mean_edge = expansion_penalty([[0, 0, 0], [1, 0, 0], [7, 0, 0]], patch_size=3)
+        >>> float(penalty), float(mean_edge)
+        (2.0, 3.5)
     """
     batch = Batch(points=points)
     (points,) = batch.clouds
@@ -26,7 +46,7 @@ def expansion_penalty(points: Array, patch_size: int, stretch: float = 1.5) -> t
         raise NavlibError(f"{count} points do not divide into patches of {patch_size}. Pass a `patch_size` that does.")
     patches = points.reshape(-1, patch_size, 3)
     parents = _parents(batch, patches)
-    edges = pair_lengths(batch, patches, patches, parents)
+    edges = batch.pair_lengths(patches, patches, parents)
     mean_edges = edges.sum(1) / (patch_size - 1)
     too_long = (edges > stretch * mean_edges[:, None]).reshape(clouds, count)
 

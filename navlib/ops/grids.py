@@ -18,9 +18,19 @@ _LARGEST_SIZE = 1024
 
 
 def gridding(points: "Tensor", size: int) -> "Tensor":
-    """The points' trilinear weights, summed on each vertex: (clouds, size, size, size).
+    """Sum the points' trilinear weights on the vertices of a grid. Weight that falls outside it is dropped.
 
-    Weight that falls on a vertex outside the grid is dropped.
+    Args:
+        points: A (clouds, n, 3) tensor.
+        size: Vertices along each side. Vertex i lies at 2 i / size - 1.
+
+    Returns:
+        A (clouds, size, size, size) tensor, indexed [x, y, z].
+
+    Example:
+        >>> import torch
+        >>> gridding(torch.zeros(1, 5, 3), 4)[0, 2, 2, 2]
+        tensor(5.)
     """
     size = check_count("size", size, 2)
     if size > _LARGEST_SIZE:
@@ -33,10 +43,19 @@ def gridding(points: "Tensor", size: int) -> "Tensor":
 
 
 def reverse_gridding(grid: "Tensor") -> tuple["Tensor", "Tensor"]:
-    """One point for each cell, at the weighted mean of its corners, and whether the cell has one.
+    """One point for each cell of a grid, at the weighted mean of its corners.
 
-    They are (clouds, cells, 3) and (clouds, cells), with (size - 1)^3 cells. A cell whose weights sum to less than 1e-6
-    has no point, and zeros in its place.
+    Args:
+        grid: A (clouds, size, size, size) tensor of weights.
+
+    Returns:
+        The points, (clouds, (size - 1)^3, 3), and a mask of the cells that have one. A cell whose weights sum to less
+        than 1e-6 has none, and zeros in its place.
+
+    Example:
+        >>> import torch
+        >>> reverse_gridding(torch.ones(1, 2, 2, 2))
+        (tensor([[[-0.5000, -0.5000, -0.5000]]]), tensor([[True]]))
     """
     size = _grid_size("grid", grid, "clouds")
     import torch
@@ -55,10 +74,19 @@ def reverse_gridding(grid: "Tensor") -> tuple["Tensor", "Tensor"]:
 
 
 def cubic_features(points: "Tensor", features: "Tensor") -> "Tensor":
-    """The features at the eight corners of each point's cell: (clouds, n, 8, channels), with z varying fastest.
+    """Gather the features at the eight corners of each point's cell. A corner outside the grid gives zeros.
 
-    `features` is (clouds, channels, size, size, size). A corner outside the grid gives zeros. The result is
-    differentiable in the features; in the points it is constant within a cell.
+    Args:
+        points: A (clouds, n, 3) tensor.
+        features: A (clouds, channels, size, size, size) tensor.
+
+    Returns:
+        A (clouds, n, 8, channels) tensor, with z varying fastest. It is differentiable in the features.
+
+    Example:
+        >>> import torch
+        >>> cubic_features(torch.zeros(1, 5, 3), torch.ones(1, 16, 4, 4, 4)).shape
+        torch.Size([1, 5, 8, 16])
     """
     vertices, inside, _ = _corners(points, _grid_size("features", features, "clouds", "channels"))
     if (len(points), points.device) != (len(features), features.device):

@@ -8,9 +8,19 @@ _MOST_PAIRS = 2**31 - 1  # 26 GB of results.
 
 
 def knn(query: Array, points: Array, k: int) -> tuple[Array, Array]:
-    """Euclidean distances to, and indices of, each query's k nearest `points`, nearest first: both (..., n, k).
+    """Find each query's k nearest neighbours. The search is exact, in any number of dimensions.
 
-    The search is exact, in any number of dimensions. The distances are differentiable.
+    Args:
+        query: (n, d) or (clouds, n, d) points, as an array or a tensor.
+        points: Those to search among, of the same kind.
+        k: How many neighbours.
+
+    Returns:
+        Euclidean distances, which are differentiable, and indices into `points`. Both are (..., n, k), nearest first.
+
+    Example:
+        >>> knn([[4, 0, 0]], [[0, 0, 0], [1, 0, 0], [5, 0, 0]], 2)
+        (array([[1., 3.]]), array([[2, 1]]))
     """
     batch = Batch(query=query, points=points, dimensions=None)
     query, points = batch.clouds

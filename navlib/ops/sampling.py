@@ -11,9 +11,18 @@ _LEAST_SPACING = 1e-15
 
 
 def farthest_points(points: Array, count: int) -> Array:
-    """Indices of `count` points, (..., count): point 0, then each time the farthest from all those before.
+    """Farthest point sampling: point 0, then each time the point farthest from all those before.
 
-    No index repeats, and of equally far points the first is taken.
+    Args:
+        points: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+        count: How many to choose.
+
+    Returns:
+        (..., count) indices. None repeats, and of equally far points the first is taken.
+
+    Example:
+        >>> farthest_points([[0, 0, 0], [1, 0, 0], [5, 0, 0]], 2)
+        array([0, 2])
     """
     batch = Batch(points=points)
     (points,) = batch.clouds
@@ -21,11 +30,22 @@ def farthest_points(points: Array, count: int) -> Array:
 
 
 def minimum_density_points(points: Array, count: int, spacing: Any, weights: Any = 1.0) -> Array:
-    """Indices of `count` points by MSN's sampling: point 0, then each time the point of least density.
+    """MSN's minimum density sampling: point 0, then each time the point of least density.
 
-    A point's density is its weight times the sum of exp(-d^2 / (5 spacing^2)) over the samples so far. `spacing` is one
-    length, or one for each cloud, such as the mean edge from `expansion_penalty`. `weights` is (n,) or (clouds, n), and
-    heavier points are taken later. No index repeats.
+    A point's density is its weight times the sum of exp(-d^2 / (5 spacing^2)) over the samples so far.
+
+    Args:
+        points: A point cloud, (n, 3), or a batch, (clouds, n, 3), as an array or a tensor.
+        count: How many to choose.
+        spacing: One length, or one for each cloud, such as the mean edge from `expansion_penalty`.
+        weights: One number, (n,) or (clouds, n). Heavier points are taken later.
+
+    Returns:
+        (..., count) indices, of which none repeats.
+
+    Example:
+        >>> minimum_density_points([[0, 0, 0], [1, 0, 0], [5, 0, 0]], 2, spacing=1.0)
+        array([0, 2])
     """
     batch = Batch(points=points)
     (points,) = batch.clouds

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from navlib.completion.data.shapes import Reader, Shape, Shapes, Splits, fingerprint, split_by_owner
 from navlib.completion.settings import Augmentation
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath, damaged, input_file, reading, suffix_of
 from navlib.io.meshes import MESH_SUFFIXES, read_mesh, triangles
@@ -32,7 +32,7 @@ def open_shapes(data: FilePath | Shapes) -> Shapes:
     if not folder.is_dir():
         if str(data) == GENERATED:
             return generated_vessels(GENERATED_COUNT)
-        raise NavlibError(f"{folder}: no such folder. Give a folder of training data, or {GENERATED}.")
+        raise FileError(f"{folder}: no such folder. Give a folder of training data, or {GENERATED}.")
     if (folder / HEADER).exists():
         return simulations(folder)
     for root in (folder, folder / "IntrA", folder / "PCN", folder / "ShapeNet55-34"):
@@ -67,8 +67,8 @@ class _Simulated:
     def __call__(self) -> Shape:
         if self.shape:
             return self.shape
-        case = self.dataset[self.index]
-        shape = Shape(case.surface.astype(np.float32), self.dataset.faces, case.kind, front=case.front)
+        stored = self.dataset[self.index]
+        shape = Shape(stored.surface.astype(np.float32), self.dataset.faces, stored.kind, front=stored.front)
         self.shape = shape if self.keep else None
         return shape
 
@@ -112,8 +112,8 @@ def meshes(folder: Path) -> Shapes:
         if suffix_of(path) in MESH_SUFFIXES and not any(part[0] == "." for part in path.relative_to(folder).parts)
     ]
     if not paths:
-        raise NavlibError(
-            f"{folder}: there is no training data here. Give a folder from `navlib simulate`, IntrA, PCN or "
+        raise FileError(
+            f"{folder}: there is no training data here. Give a folder from `simulate`, IntrA, PCN or "
             f"ShapeNet-55 as downloaded, or a folder of meshes ({' '.join(MESH_SUFFIXES)})."
         )
     shapes = []
@@ -130,7 +130,7 @@ def meshes(folder: Path) -> Shapes:
 
 def _checked(path: Path, shape: Shape) -> Shape:
     if shape.faces is None or not len(shape.faces):
-        raise NavlibError(f"{path}: the mesh has no faces. Give a whole surface, or move the file away.")
+        raise FileError(f"{path}: the mesh has no faces. Give a whole surface, or move the file away.")
     if shape.faces.min() < 0 or shape.faces.max() >= len(shape.vertices):
         raise damaged(path, "a face uses a vertex that is not there")
     if not (np.isfinite(shape.vertices).all() and area_vectors(shape.vertices, shape.faces).any()):
@@ -161,7 +161,7 @@ def pcn(folder: Path) -> Shapes:
 def _pcn_model(folder: Path, category: str, model: str, name: str) -> Shape:
     scans = sorted((folder / "partial" / category / model).glob("*.pcd"))
     if not scans:
-        raise NavlibError(f"{folder / 'partial' / category / model}: there are no scans here. Download PCN again.")
+        raise FileError(f"{folder / 'partial' / category / model}: there are no scans here. Download PCN again.")
     return Shape(read_cloud(folder / "complete" / category / f"{model}.pcd"), group=name, scans=scans)
 
 

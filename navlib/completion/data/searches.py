@@ -24,7 +24,8 @@ LEAST_POINTS = 2048
 def stored_template(shapes: Shapes, folder: Path) -> Template:
     if shapes.template is None or shapes.template.faces is None:
         raise NavlibError(
-            f"{shapes.name}: the pose search needs simulations of one organ, from `simulate`. Give frame='equivariant'."
+            f"{shapes.name}: the pose search needs simulations of one organ, from `simulate`. "
+            "Give the `frame` equivariant."
         )
     path = folder / f"{shapes.fingerprint:08x}.organ"
     if not path.exists():

@@ -14,6 +14,7 @@ from navlib.completion.networks.topnet import TopNet
 
 __all__ = ["NETWORKS", "Network"]
 
+# Each is built as NETWORKS[name](size, inputs, outputs).
 NETWORKS: dict[str, type[Network]] = {
     network.__name__.lower(): network
     for network in (FoldingNet, PCN, TopNet, GRNet, PoinTr, AdaPoinTr, AtlasNet, MSN, SpareNet, MSENet)

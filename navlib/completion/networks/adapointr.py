@@ -37,6 +37,7 @@ class AdaPoinTr(Network):
     """PoinTr with adaptive queries that rebuild the whole shape, and with denoising queries in training."""
 
     PAPER_RECIPE = recipes.ADAPOINTR
+    CHAMFER_NORM = 1
 
     def __init__(self, size: str = "small", inputs: int = 512, outputs: int = 2048) -> None:
         super().__init__(size, inputs, outputs)
@@ -77,7 +78,7 @@ class AdaPoinTr(Network):
         return prediction
 
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        loss = ops.chamfer(prediction["coarse"], complete) + ops.chamfer(prediction["fine"], complete)
+        loss = super().loss(prediction, complete)
         if "noisy" in prediction:
             around = take(complete, nearest(prediction["noisy"], complete, self.patch)).flatten(1, 2)
             loss = loss + 0.5 * ops.chamfer(prediction["denoised"], around)

@@ -1,13 +1,13 @@
 """What every network offers to training and inference."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
 from navlib import ops
 from navlib.arrays import Floats
-from navlib.completion.networks.recipes import SMALL, Recipe
+from navlib.completion.networks.recipes import SMALL, TrainingRecipe
 from navlib.completion.settings import check_shape
 
 Prediction = dict[str, Tensor]  # "fine" is the completed cloud; the rest is for the network's own loss
@@ -18,7 +18,8 @@ _SPARSE_POINTS = 256
 class Network(nn.Module):
     """Maps (clouds, inputs, 3) partial clouds to complete ones of about `outputs` points, all within [-1, 1]^3."""
 
-    PAPER_RECIPE: ClassVar[Recipe]
+    PAPER_RECIPE: ClassVar[TrainingRecipe]
+    CHAMFER_NORM: ClassVar[Literal[1, 2]] = 2
     TRUE_SAMPLES: ClassVar[int] = 1  # `loss` takes this many samples of `outputs` true points, end to end
 
     def __init__(self, size: str = "small", inputs: int = 512, outputs: int = 2048) -> None:
@@ -27,17 +28,15 @@ class Network(nn.Module):
         self.size, self.inputs, self.outputs = size, inputs, outputs
         self.recipe = self.PAPER_RECIPE if size == "paper" else SMALL
 
-    def forward(self, partial: Tensor) -> Prediction:
-        raise NotImplementedError
-
     @torch.inference_mode()
     def infer(self, points: Floats) -> Floats:
         """Complete one float32 cloud, in the network's frame."""
         return self(torch.from_numpy(points)[None].to(next(self.parameters()).device))["fine"][0].cpu().numpy()
 
     def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        """One value for each cloud."""
-        raise NotImplementedError
+        """One value for each cloud: the Chamfer distance of the coarse and the fine output, or twice the only one's."""
+        terms = [ops.chamfer(prediction[s], complete, self.CHAMFER_NORM) for s in ("coarse", "fine") if s in prediction]
+        return terms[0] + terms[-1]
 
     def emd(self, points: Tensor, complete: Tensor) -> Tensor:
         """The EMD loss. `complete` is in random order.

@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.base import Network, Prediction
 from navlib.completion.networks.encoders import StackedPointNet
@@ -29,7 +28,3 @@ class FoldingNet(Network):
     def forward(self, partial: Tensor) -> Prediction:
         code = self.encoder(partial)
         return {"fine": self.second_fold(self.first_fold(self.grid, code), code)}
-
-    def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        """The one output stands for both the coarse and the fine term of the other networks."""
-        return 2 * ops.chamfer(prediction["fine"], complete, norm=2)

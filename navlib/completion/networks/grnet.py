@@ -64,6 +64,3 @@ class GRNet(Network):
         order = (keys + usable).topk(count, dim=1).indices
         again_if_too_few = torch.arange(count, device=usable.device) % usable.sum(1, keepdim=True)
         return take(torch.cat([partial, cells], 1), order.gather(1, again_if_too_few))
-
-    def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        return ops.chamfer(prediction["coarse"], complete, norm=2) + ops.chamfer(prediction["fine"], complete, norm=2)

@@ -2,25 +2,17 @@
 
 from torch import Tensor
 
-from navlib.completion.networks import recipes
-from navlib.completion.networks.atlasnet import DIMENSIONS
-from navlib.completion.networks.base import Network, Prediction
-from navlib.completion.networks.encoders import PointNet
-from navlib.completion.networks.patches import AtlasDecoder
+from navlib.completion.networks.atlasnet import AtlasNet
+from navlib.completion.networks.base import Prediction
 from navlib.completion.networks.refiner import EXPANSION_WEIGHT, Refiner
 
 
-class MSN(Network):
+class MSN(AtlasNet):
     """AtlasNet's patches, kept compact by the expansion penalty, then merged with the input and refined."""
-
-    PAPER_RECIPE = recipes.CONSTANT
 
     def __init__(self, size: str = "small", inputs: int = 512, outputs: int = 2048) -> None:
         super().__init__(size, inputs, outputs)
-        code, widths, patches = DIMENSIONS[size]
-        self.encoder = PointNet(code)
-        self.decoder = AtlasDecoder(code, widths, patches, outputs)
-        self.refiner = Refiner(size, patches)
+        self.refiner = Refiner(size, self.decoder.patches)
 
     def forward(self, partial: Tensor) -> Prediction:
         coarse = self.decoder(self.encoder(partial)).tanh()

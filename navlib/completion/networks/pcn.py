@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.base import Network, Prediction
 from navlib.completion.networks.encoders import StackedPointNet
@@ -31,6 +30,3 @@ class PCN(Network):
         coarse = self.coarse(code).view(len(partial), -1, 1, 3).float()
         fine = coarse + self.fold(code[:, None], self.grid, coarse)
         return {"coarse": coarse[:, :, 0], "fine": fine.flatten(1, 2)}
-
-    def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        return ops.chamfer(prediction["coarse"], complete, norm=2) + ops.chamfer(prediction["fine"], complete, norm=2)

@@ -5,7 +5,6 @@ from functools import partial as bind
 import torch
 from torch import Tensor
 
-from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.base import Network, Prediction
 from navlib.completion.networks.layers import MLP, farthest, flat_grid, leaky_relu, max_pool, nearest, start_small
@@ -16,6 +15,7 @@ class PoinTr(Network):
     """Translates proxies of the seen part into proxies of the missing part. The output includes the input."""
 
     PAPER_RECIPE = recipes.POINTR
+    CHAMFER_NORM = 1
     grid: Tensor
 
     def __init__(self, size: str = "small", inputs: int = 512, outputs: int = 2048) -> None:
@@ -52,6 +52,3 @@ class PoinTr(Network):
             "coarse": torch.cat([centres, farthest(partial, self.queries)], 1),
             "fine": torch.cat([patches.flatten(1, 2), partial], 1),
         }
-
-    def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        return ops.chamfer(prediction["coarse"], complete) + ops.chamfer(prediction["fine"], complete)

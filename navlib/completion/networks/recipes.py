@@ -12,7 +12,7 @@ from navlib.completion.networks.patches import PatchLinear
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingRecipe:
     rate: float
     batch: int
     epochs: int  # the length of the schedules
@@ -48,10 +48,10 @@ def _warm_up_then_cosine(progress: float) -> float:
     return min(0.1 + progress / 0.03, 1) * (0.01 + 0.99 * math.cos(progress * math.pi / 2) ** 2)
 
 
-SMALL = Recipe(2e-3, 8, 1, _warm_up_then_cosine, betas=(0.9, 0.99))
-HALVING = Recipe(1e-4, 32, 150, lambda epoch: 0.5 ** (epoch // 50))
+SMALL = TrainingRecipe(2e-3, 8, 1, _warm_up_then_cosine, betas=(0.9, 0.99))
+HALVING = TrainingRecipe(1e-4, 32, 150, lambda epoch: 0.5 ** (epoch // 50))
 TOPNET = replace(HALVING, rate=1e-3)
-POINTR = Recipe(
+POINTR = TrainingRecipe(
     5e-4,
     48,
     300,
@@ -60,4 +60,4 @@ POINTR = Recipe(
     weight_decay=5e-4,
 )
 ADAPOINTR = replace(POINTR, rate=1e-4, batch=16, epochs=600)
-CONSTANT = Recipe(1e-4, 32, 150, betas=(0.0, 0.9), normal_start=True)
+CONSTANT = TrainingRecipe(1e-4, 32, 150, betas=(0.0, 0.9), normal_start=True)

@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from navlib import ops
 from navlib.completion.networks import recipes
 from navlib.completion.networks.base import Network, Prediction
 from navlib.completion.networks.encoders import StackedPointNet
@@ -37,6 +36,3 @@ class TopNet(Network):
         for level in self.levels:
             nodes = level(code, nodes).tanh().view(len(code), -1, NODE_FEATURES)
         return {"fine": self.leaves(code, nodes).float().tanh().view(len(code), -1, 3)}
-
-    def loss(self, prediction: Prediction, complete: Tensor) -> Tensor:
-        return 2 * ops.chamfer(prediction["fine"], complete, norm=2)
