@@ -3,17 +3,30 @@
 from typing import TYPE_CHECKING
 
 from navlib._runtime.lazy import on_first_use
-from navlib.errors import FileError, MissingExtraError, NavlibError, UntrustedError, VersionError  # noqa: F401
+from navlib.errors import FileError, MissingExtraError, NavlibError, UntrustedError, VersionError
 
 if TYPE_CHECKING:
-    from navlib import completion, evaluation, io, ops, view  # noqa: F401
+    from navlib import completion, evaluation, io, ops, output, view  # noqa: F401
     from navlib.model.organ import Organ
     from navlib.pipeline import prepare, register, warm_up
     from navlib.registration.result import Registration
     from navlib.registration.tracking import Tracker
     from navlib.streaming.server import TrackingServer
 
-__all__ = ["NavlibError", "Organ", "Registration", "Tracker", "TrackingServer", "prepare", "register", "warm_up"]
+__all__ = [
+    "FileError",
+    "MissingExtraError",
+    "NavlibError",
+    "Organ",
+    "Registration",
+    "Tracker",
+    "TrackingServer",
+    "UntrustedError",
+    "VersionError",
+    "prepare",
+    "register",
+    "warm_up",
+]
 
 # Loaded on first use, so that `import navlib` is instant and `navlib.ops` works without VTK.
 _HOMES = {
@@ -24,5 +37,5 @@ _HOMES = {
     "prepare": "pipeline",
     "register": "pipeline",
     "warm_up": "pipeline",
-} | {package: package for package in ("completion", "evaluation", "io", "ops", "view")}
+} | {package: package for package in ("completion", "evaluation", "io", "ops", "output", "view")}
 __getattr__, __dir__ = on_first_use(__name__, _HOMES)

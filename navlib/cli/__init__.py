@@ -11,13 +11,12 @@ from navlib.cli.export import export
 from navlib.cli.options import spread_lists
 from navlib.cli.prepare import prepare
 from navlib.cli.register import register
+from navlib.cli.reporting import Command
 from navlib.cli.simulate import simulate
-from navlib.cli.status import BAD_INPUT
 from navlib.cli.track import track
 from navlib.cli.train import train
 from navlib.cli.view import view
 from navlib.cli.warm_up import warm_up
-from navlib.errors import NavlibError
 
 app = typer.Typer(
     help="Register a pre-operative liver model to a partial surface seen in surgery. For research only.",
@@ -28,14 +27,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (prepare, warm_up, register, export, track, view, simulate, train, complete, demo):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.add_typer(evaluate, name="evaluate")
 
 
 def main() -> None:
-    """Run the command line, and report bad input in one line."""
-    try:
-        app(spread_lists(sys.argv[1:]), prog_name="navlib")
-    except NavlibError as error:
-        typer.echo(f"Error: {' '.join(str(error).split())}", err=True)
-        sys.exit(BAD_INPUT)
+    """Run the command line."""
+    app(spread_lists(sys.argv[1:]), prog_name="navlib")

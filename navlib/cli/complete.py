@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from navlib.cli import options, status
-from navlib.cli.prepare import ORGAN_SUFFIX
+from navlib.cli import options, reporting
 from navlib.errors import NavlibError
 
 if TYPE_CHECKING:
@@ -45,9 +44,8 @@ def complete(
     points, fit = _completed(weights.expanduser(), seen)
     if fit is not None and not fit.trusted:
         _write(marked, points, stated, assumed)
-        typer.secho(f"UNTRUSTED: {fit.reason}", err=True, fg="red", bold=True)
-        typer.echo(f"Wrote {marked}. Do not rely on it." + f" {out} is an EARLIER result." * out.exists())
-        raise typer.Exit(status.UNTRUSTED)
+        advice = f"Wrote {marked}. Do not rely on it." + f" {out} is an EARLIER result." * out.exists()
+        reporting.exit_untrusted(fit.reason, advice)
     _write(out, points, stated, assumed)
     typer.echo(f"Wrote {len(points):,} points: {out}")
 
@@ -56,7 +54,7 @@ def _completed(weights: Path, cloud: Floats) -> tuple[Floats, Registration | Non
     import navlib
     from navlib import completion
 
-    if weights.suffix.lower() == ORGAN_SUFFIX:
+    if weights.suffix.lower() == options.ORGAN_SUFFIX:
         organ = navlib.Organ.load(weights)
         fit = navlib.register(organ, cloud)
         return completion.ElasticCompleter(organ).from_fit(fit), fit

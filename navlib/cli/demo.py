@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 import navlib
-from navlib.cli import options, status
-from navlib.cli.prepare import load_or_prepare
+from navlib.cli import options, reporting
 from navlib.cli.view import check_picture
 
 
@@ -67,7 +66,7 @@ def demo(
     if picture:
         typer.echo(f"Wrote {picture}")
     if not trusted:
-        raise typer.Exit(status.UNTRUSTED)
+        raise typer.Exit(reporting.UNTRUSTED)
 
 
 def _liver(
@@ -86,7 +85,7 @@ def _liver(
 
     cloud = read_cloud(capture, units=capture_units) if capture else None
     if model:
-        organ = load_or_prepare(model, label, units, None)
+        organ = options.load_or_prepare(model, label, units, None)
         completer = name = str(name or ("anchored" if organ.learned else "elastic"))
     else:
         name = str(name or "anchored")

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from navlib.cli import options, train
+from navlib.cli.reporting import Command
 from navlib.errors import NavlibError
 
 evaluate = typer.Typer(help="Run an experiment, and write its tables.", no_args_is_help=True, rich_markup_mode=None)
@@ -18,7 +19,7 @@ class Protocol(StrEnum):
     intra = "intra"
 
 
-@evaluate.command()
+@evaluate.command(cls=Command)
 def completion(
     protocol: Annotated[Protocol, typer.Argument(metavar="liver|intra", help="Which paper's experiments.")],
     data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder from `navlib simulate`, or IntrA.")],
@@ -57,7 +58,7 @@ def completion(
     typer.echo(f"Wrote tables and pictures to {out}")
 
 
-@evaluate.command()
+@evaluate.command(cls=Command)
 def registration(
     sources: Annotated[
         list[Path],

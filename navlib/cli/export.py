@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import navlib
-from navlib.cli import options, status
+from navlib.cli import options, reporting
 
 
 class Field(StrEnum):
@@ -36,29 +36,11 @@ def export(
     ] = Field.nrrd,
 ) -> None:
     """Write a result as transforms and images for 3D Slicer and ITK."""
-    from tqdm import tqdm
+    from navlib import output
+    from navlib.output.folders import REGISTRATION_INDEX
 
-    from navlib.cli import outputs
-    from navlib.io.files import input_file, stem_of, suffix_of
-    from navlib.io.images import IMAGE_SUFFIXES, ONE_FILE
-
-    with outputs.disowning_earlier_result(out):
-        scans = [input_file(path, "image", IMAGE_SUFFIXES) for path in images or []]
-        own = [stem_of(path) + ONE_FILE.get(suffix_of(path), suffix_of(path)) for path in scans]
-        names = outputs.distinct_names(
-            [outputs.EXPORT_INDEX, outputs.NOTICE, outputs.RIGID, f"field.{field}"], zip(scans, own, strict=True)
-        )
-        result = navlib.Registration.load(source)
-        inputs = [source / outputs.REGISTRATION_INDEX if source.is_dir() else source, like, *scans]
-        with outputs.result_folder(out, outputs.EXPORT_INDEX, names, inputs) as folder:
-            result.export_rigid(folder / outputs.marked(result, outputs.RIGID))
-            if field != Field.none:
-                result.export_field(folder / outputs.marked(result, f"field.{field}"))
-            for path, name in zip(tqdm(scans, desc="Resampling", disable=None, leave=False), own, strict=True):
-                result.export_image(path, folder / outputs.marked(result, name), like=like)
-            if not result.trusted:
-                outputs.write_notice(folder, result.reason)
-            outputs.write_index(folder, outputs.EXPORT_INDEX, result.summary())
-    outputs.announce(result.reason, out)
-    if not result.trusted:
-        raise typer.Exit(status.UNTRUSTED)
+    with reporting.disowning_earlier_result(out):
+        result, read = navlib.Registration.load(source), source / REGISTRATION_INDEX if source.is_dir() else source
+        kind = None if field is Field.none else field.value
+        output.write_export(result, out, images=images or (), like=like, field=kind, inputs=[read])
+    reporting.announce(result.reason, out)

@@ -1,7 +1,8 @@
 """Arguments and options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import partial, wraps
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import navlib
 from navlib.errors import NavlibError
 
 if TYPE_CHECKING:
     from navlib import Organ
     from navlib.io import Convention, Target
 
+ORGAN_SUFFIX = ".organ"
 _LISTS = ("--targets", "--structures", "--images", "--masks", "--camera-poses")
 
 
@@ -63,10 +66,16 @@ class ModelReading:
 
         return Convention.of(self.units, self.space)
 
-    def organ(self, path: Path) -> "Organ":
-        from navlib.cli.prepare import load_or_prepare
+    def organ(self, path: Path, targets: "Sequence[Target]" = ()) -> "Organ":
+        organ = load_or_prepare(path, self.label, self.units, self.space)
+        self.check_targets(targets, organ)
+        return organ
 
-        return load_or_prepare(path, self.label, self.units, self.space)
+    def check_targets(self, targets: "Sequence[Target]", organ: "Organ") -> None:
+        from navlib.model.sites import check_convention
+
+        for target in targets:
+            check_convention(target, organ, self.target_units, self.target_space)
 
     def targets(self, paths: list[Path] | None) -> "list[Target]":
         from navlib.io import read_target
@@ -145,12 +154,37 @@ class Depth:
 
         # The library turns the posed points into LPS, so the pose changes only its units here.
         pose = io.read_matrix(pose_file, patient=io.Convention(reading.patient.units)) if pose_file else None
+        try:
+            pose = pose if pose is None else io.depth.checked_camera_pose(pose)
+        except NavlibError as error:
+            mend = "Or state the poses' units with --capture-units, and the depths' with --depth-units."
+            raise NavlibError(f"{pose_file}: {error} {mend}") from error
         if self.intrinsics:
             return io.DepthImage.read(path, self.intrinsics, mask, pose, self.units or reading.capture_units)
         if path.suffix.lower() in (".png", ".tif", ".tiff"):
             raise NavlibError(f"{path}: a depth image needs its camera's fx, fy, cx and cy. Give --intrinsics.")
         io.files.input_file(path, "capture", self.suffixes)
         return path if pose is None else (path, pose)
+
+
+def is_organ(path: Path) -> bool:
+    """Whether a file has the outward form of a saved organ, whatever its name."""
+    import zipfile
+
+    return path.is_file() and (path.suffix.lower() == ORGAN_SUFFIX or zipfile.is_zipfile(path))
+
+
+def load_or_prepare(
+    path: Path, label: str | list[str] | None, units: str | None, space: str | None, structures: Sequence[Any] = ()
+) -> "Organ":
+    """The organ that a file holds, or that is made from it."""
+    if path.suffix.lower() != ORGAN_SUFFIX and not is_organ(path):
+        if sys.stderr.isatty():
+            typer.echo("Preparing the organ (the first run also compiles navlib's kernels)...", err=True)
+        return navlib.prepare(path, label=label or None, structures=structures, units=units, space=space)
+    if label:
+        raise NavlibError(f"{path}: a saved organ has no labels. Give --label to `navlib prepare`.")
+    return navlib.Organ.load(path)
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:

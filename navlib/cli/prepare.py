@@ -1,18 +1,15 @@
 """`navlib prepare`"""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import navlib
-from navlib.cli import options
+from navlib.cli import options, reporting
 
 if TYPE_CHECKING:
     from navlib import Organ
-
-ORGAN_SUFFIX = ".organ"
 
 
 @options.expanded
@@ -37,7 +34,7 @@ def prepare(
     model, out = model.expanduser(), out.expanduser()
     if out.exists() and not is_organ_file(out):
         raise navlib.NavlibError(f"{out}: this exists and is no organ file, so it is kept. Give --out another name.")
-    if not is_organ(model):
+    if not options.is_organ(model):
         organ = _with_structures(model, structures or [], reading)
     elif structures or not learn:
         raise navlib.NavlibError(f"{model}: this organ is prepared already. Give its model, or only --learn.")
@@ -56,34 +53,11 @@ def prepare(
         _learn(organ, out)
 
 
-def is_organ(path: Path) -> bool:
-    """Whether a file has the outward form of a saved organ, whatever its name."""
-    import zipfile
-
-    return path.is_file() and (path.suffix.lower() == ORGAN_SUFFIX or zipfile.is_zipfile(path))
-
-
-def load_or_prepare(path: Path, label: str | list[str] | None, units: str | None, space: str | None) -> "Organ":
-    """The organ that a file holds, or that is made from it."""
-    if path.suffix.lower() != ORGAN_SUFFIX and not is_organ(path):
-        return _prepare(path, label=label or None, units=units, space=space)
-    if label:
-        raise navlib.NavlibError(f"{path}: a saved organ has no labels. Give --label to `navlib prepare`.")
-    return navlib.Organ.load(path)
-
-
-def _prepare(model: Path, **settings: Any) -> "Organ":
-    if sys.stderr.isatty():
-        typer.echo("Preparing the organ (the first run also compiles navlib's kernels)...", err=True)
-    return navlib.prepare(model, **settings)
-
-
 def _with_structures(model: Path, words: list[str], reading: options.ModelReading) -> "Organ":
-    from navlib.cli.outputs import warn_of_outside
     from navlib.io import Target
     from navlib.io.files import suffix_of
     from navlib.io.targets import TARGET_SUFFIXES
-    from navlib.model.sites import check_convention, find_sites
+    from navlib.model.sites import find_sites
 
     given: list[Any] = []
     files: list[Target] = []
@@ -92,10 +66,10 @@ def _with_structures(model: Path, words: list[str], reading: options.ModelReadin
         read = reading.targets([Path(source)]) if suffix_of(Path(source)) in TARGET_SUFFIXES else []
         files += read
         given.append({name: read[0] if read else source})
-    organ = _prepare(model, label=reading.label or None, structures=given, units=reading.units, space=reading.space)
-    for target in files:
-        check_convention(target, organ, reading.target_units, reading.target_space)
-    warn_of_outside([site for item in organ.stored_structures.items() for site in find_sites(*item, organ)])
+    organ = options.load_or_prepare(model, reading.label, reading.units, reading.space, given)
+    reading.check_targets(files, organ)
+    sites = [site for item in organ.stored_structures.items() for site in find_sites(*item, organ)]
+    reporting.warn_of_outside([site.name for site in sites if site.outside])
     return organ
 
 

@@ -1,15 +1,12 @@
 """`navlib register`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import navlib
-from navlib.cli import options, status
-
-if TYPE_CHECKING:
-    from navlib import Registration
+from navlib.cli import options, reporting
 
 PRINTED_TARGETS = 12
 METHOD_HELP = "elastic; rigid, which does not deform; or, to compare with: icp, fpfh, rigid-cpd, cpd, bcpd, filterreg."
@@ -52,10 +49,11 @@ def register(
     """Fit the organ to a capture, and move its structures and the targets with it."""
     import numpy as np
 
-    from navlib import io
-    from navlib.cli import outputs
+    from navlib import io, output
+    from navlib.output.folders import PICTURE, check_folder
+    from navlib.output.targets import output_names
 
-    with outputs.disowning_earlier_result(out):
+    with reporting.disowning_earlier_result(out):
         before, during = reading.model, reading.patient
         views = [view() for view in depth.views(captures, reading)]  # a slip should not cost a preparation
         hints: dict[str, Any] = {
@@ -65,46 +63,41 @@ def register(
         }
         files = reading.targets(targets)
         inputs = [model, *captures, initial, landmarks, *depth.inputs, *(targets or [])]
-        with outputs.result_folder(out, outputs.REGISTRATION_INDEX, outputs.output_names(files), inputs) as folder:
-            organ = reading.organ(model)
-            writer = outputs.ResultWriter(organ, files, reading)
-            result = navlib.register(
-                outputs.holding(organ, files),
-                views if len(views) > 1 else views[0],
-                method=method,
-                completer=completer,
-                units=reading.capture_units,
-                space=during.space,
-                **hints,
-            )
-            result.save(folder / outputs.marked(result, outputs.RESULT_NAME))
-            result.export_rigid(folder / outputs.marked(result, outputs.RIGID))
-            if picture:
-                _draw(result, folder / outputs.marked(result, outputs.PICTURE))
-            names = ", ".join(path.name for path in captures)
-            record = writer.write(folder, result, before, model=model.name, capture=names)
-    _print(record, [site.is_target for site in writer.sites], out)
-    if not result.trusted:
-        raise typer.Exit(status.UNTRUSTED)
+        check_folder(out, output_names(files), inputs)
+        organ = reading.organ(model, files)
+        result = navlib.register(
+            organ,
+            views if len(views) > 1 else views[0],
+            method=method,
+            completer=completer,
+            units=reading.capture_units,
+            space=during.space,
+            **hints,
+        )
+        names = ", ".join(path.name for path in captures)
+        index = output.write_registration(
+            result,
+            out,
+            targets=files,
+            picture=picture,
+            convention=before,
+            model=model.name,
+            capture=names,
+            inputs=inputs,
+        )
+    if picture and not any(name.endswith(PICTURE) for name in index["files"]):
+        typer.echo("Warning: the picture could not be drawn. --no-picture skips it.", err=True)
+    _print(index, out)
 
 
-def _draw(result: "Registration", path: Path) -> None:
-    try:
-        from navlib.view import save_picture
+def _print(record: dict[str, Any], out: Path) -> None:
+    from navlib.model.sites import site_name
 
-        save_picture(result, path, capture=result.capture)
-    except Exception as fault:  # no picture is worth a result
-        typer.echo(f"Warning: the picture could not be drawn (--no-picture skips it): {fault}", err=True)
-
-
-def _print(record: dict[str, Any], is_target: list[bool], out: Path) -> None:
-    from navlib.cli.outputs import announce
-
-    announce(record["reason"], out)
-    if not record["trusted"]:
-        return
-    vessels_last = sorted(zip(is_target, record["targets"], strict=True), key=lambda pair: not pair[0])
-    for _, target in vessels_last[:PRINTED_TARGETS]:
+    outside = [target for target in record["targets"] if target["outside_organ"]]
+    reporting.warn_of_outside([site_name(target["file"], target["label"]) for target in outside])
+    reporting.announce(record["reason"], out)
+    vessels_last = sorted(record["targets"], key=lambda target: not target["is_target"])
+    for target in vessels_last[:PRINTED_TARGETS]:
         place = ", ".join(f"{coordinate:.1f}" for coordinate in target["position"])
         radius, largest = target["error_radius_95"], target["largest_error_radius_95"]
         bound = "outside the organ" if radius is None else f"95% error radius {radius:.1f} mm"

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from navlib.cli.options import Label, ModelOrOrgan, Space, Units
-from navlib.cli.prepare import load_or_prepare
+from navlib.cli.options import Label, ModelOrOrgan, Space, Units, load_or_prepare
 
 
 def simulate(

@@ -1,6 +1,5 @@
 """`navlib track`"""
 
-import re
 import signal
 import time
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import navlib
-from navlib.cli import options, status
+from navlib.cli import options, reporting
 
 STATUS_SECONDS = 0.5  # the terminal shows a change of state no oftener than this
 
@@ -80,15 +79,12 @@ def _serve(
     settings: dict[str, Any],
 ) -> None:
     from navlib import io
-    from navlib.cli import outputs
     from navlib.streaming.server import TrackingServer
 
     start = io.read_matrix(pose, model=reading.model, patient=reading.patient) if pose else None
     files = reading.targets(targets)
-    outputs.output_names(files)
-    organ = reading.organ(model)
-    outputs.ResultWriter(organ, files, reading)  # refuses targets in the wrong frame, and names those outside
-    tracker, units = navlib.Tracker(outputs.holding(organ, files), start), depth.units or reading.capture_units
+    organ = _with_targets(reading.organ(model, files), files)
+    tracker, units = navlib.Tracker(organ, start), depth.units or reading.capture_units
     with TrackingServer(tracker, units=units, intrinsics=depth.intrinsics, **settings) as server:
         # A service manager's stop, like Ctrl-C, must leave no result standing in Slicer.
         earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -98,7 +94,8 @@ def _serve(
             while True:
                 time.sleep(STATUS_SECONDS)
                 if (now := server.status).state != shown.state:
-                    typer.secho(str(shown := now), err=True, fg="green" if now.state == "TRUSTED" else "red")
+                    colour, shown = "green" if now.state == "TRUSTED" else "red", now
+                    typer.secho(reporting.with_options(str(now)), err=True, fg=colour)
         signal.signal(signal.SIGTERM, earlier)
 
 
@@ -114,72 +111,46 @@ def _track_files(
 ) -> None:
     from tqdm import tqdm
 
-    from navlib import io
-    from navlib.cli import outputs
-    from navlib.registration.saving import TRACK_INDEX, TRACKED_ORGAN
+    from navlib import io, output
+    from navlib.io.sequences import frame_files, natural_key
+    from navlib.output.folders import check_folder
 
-    with outputs.disowning_earlier_result(out):
+    with reporting.disowning_earlier_result(out):
         before, during = reading.model, reading.patient
         others = [model, pose, *depth.inputs, *(targets or [])]
         paths = frame_files(frames, depth.suffixes, others)
         # A shell lists pose10 before pose2, which would pair it with the wrong frame.
-        masks, cameras = (files and sorted(files, key=_natural_key) for files in (depth.masks, depth.camera_poses))
+        masks, cameras = (files and sorted(files, key=natural_key) for files in (depth.masks, depth.camera_poses))
         views = replace(depth, masks=masks, camera_poses=cameras).views(paths, reading)
         start = io.read_matrix(pose, model=before, patient=during) if pose else None
         files = reading.targets(targets)
-        outputs.output_names(files)
-        names = [TRACK_INDEX, outputs.NOTICE, TRACKED_ORGAN, *(path.stem for path in paths)]
-        with outputs.result_folder(out, TRACK_INDEX, names, [*others, *paths]) as folder:
-            organ = reading.organ(model)
-            writer = outputs.ResultWriter(organ, files, reading)
-            outputs.holding(organ, files).save(folder / TRACKED_ORGAN)
-            tracker = navlib.Tracker(organ, start)
-            rows, faults = [], []
-            for path, view in zip(tqdm(paths, "Tracking", unit="frame", disable=None, leave=False), views, strict=True):
-                try:
-                    result = tracker.update(view(), units=reading.capture_units, space=during.space)
-                except navlib.NavlibError as fault:  # one bad frame does not cost the recording
-                    faults.append(str(fault))
-                    result = replace(tracker.update([]), reason=str(fault))
-                (own := folder / path.stem).mkdir()
-                result.save(own / outputs.marked(result, outputs.RESULT_NAME), organ=False)
-                writer.write(own, result, before if surfaces else None, model=model.name, capture=path.name)
-                rows.append(
-                    {"folder": own.name, "capture": path.name, "trusted": result.trusted, "reason": result.reason}
-                )
-            if len(faults) == len(paths):
-                raise navlib.NavlibError(f"{frames}: no frame can be used. {faults[0]}")
-            doubted = [row for row in rows if not row["trusted"]]
-            if doubted:
-                outputs.write_notice(folder, "\n".join(f"{row['folder']}: {row['reason']}" for row in doubted))
-            outputs.write_index(folder, TRACK_INDEX, {"trusted": not doubted, "frames": rows})
+        check_folder(out, [path.stem for path in paths], inputs := [*others, *paths])
+        organ = reading.organ(model, files)
+        _with_targets(organ, files)
+        progress = tqdm(views, "Tracking", unit="frame", disable=None, leave=False)
+        rows = output.write_tracking(
+            output.track_frames(
+                navlib.Tracker(organ, start), progress, units=reading.capture_units, space=during.space
+            ),
+            out,
+            names=[path.name for path in paths],
+            targets=files,
+            surfaces=surfaces,
+            convention=before,
+            model=model.name,
+            inputs=inputs,
+        )["frames"]
+    doubted = [row for row in rows if not row["trusted"]]
     typer.echo(f"Tracked {len(rows)} frames, {len(rows) - len(doubted)} of them trusted. Wrote {out}")
     if doubted:
         first = f"The first is {doubted[0]['capture']}: {doubted[0]['reason']}"
-        typer.secho(f"UNTRUSTED: {len(doubted)} of {len(rows)} frames. {first}", err=True, fg="red", bold=True)
-        raise typer.Exit(status.UNTRUSTED)
+        reporting.exit_untrusted(f"{len(doubted)} of {len(rows)} frames. {first}")
 
 
-def frame_files(folder: Path, suffixes: tuple[str, ...], others: list[Path | None]) -> list[Path]:
-    """The captures in a folder in natural order, in which frame 2 comes before frame 10."""
-    from navlib.io.files import suffix_of
+def _with_targets(organ: "navlib.Organ", targets: list[Any]) -> "navlib.Organ":
+    """The organ with the targets among its structures. Those that lie outside it are named in a warning."""
+    from navlib.output.targets import Carried
 
-    try:
-        visible = [path for path in folder.expanduser().iterdir() if path.is_file() and not path.name.startswith(".")]
-    except OSError as error:
-        raise navlib.NavlibError(f"{folder}: {error.strerror}. Give the folder that holds the frames.") from error
-    taken = {path.expanduser().resolve() for path in others if path}  # masks and poses often lie beside the frames
-    paths = [path for path in visible if suffix_of(path) in suffixes and path.resolve() not in taken]
-    formats = sorted({suffix_of(path) for path in paths})
-    if not paths:
-        raise navlib.NavlibError(
-            f"{folder}: there are no frames here. navlib reads {' '.join(suffixes)}. Depth images need --intrinsics."
-        )
-    if len(formats) > 1:
-        raise navlib.NavlibError(f"{folder}: there are {' and '.join(formats)} files. Keep only the frames here.")
-    return sorted(paths, key=_natural_key)
-
-
-def _natural_key(path: Path) -> tuple[list[str | int], str]:
-    pieces = re.split(r"(\d+)", str(path.with_suffix("")).casefold())
-    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], path.name
+    carried = Carried(organ, targets)
+    reporting.warn_of_outside([site.name for site in carried.sites if site.outside])
+    return carried.organ

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import navlib
-from navlib.cli import options, status
+from navlib.cli import options, reporting
 
 if TYPE_CHECKING:
     from navlib import Registration
@@ -46,7 +46,6 @@ def view(
 ) -> None:
     """Look at a result, a tracked sequence or an organ, and pick landmarks to register again."""
     from navlib.io.structures import Structure
-    from navlib.model.sites import check_convention
     from navlib.view import Viewer
     from navlib.view.layers import USUAL, checked_layers
 
@@ -59,8 +58,7 @@ def view(
     views = [read() for read in depth.views(captures or [], reading)]
     results = _load(source) if stored else []
     organ = results[0].organ if stored else reading.organ(source)
-    for file in files:
-        check_convention(file, organ, reading.target_units, reading.target_space)
+    reading.check_targets(files, organ)
     register = None
     if views:
         frame: dict[str, Any] = {"units": reading.capture_units, "space": reading.patient.space}
@@ -83,8 +81,7 @@ def view(
             f"Wrote the picked pairs to {pairs}. To store this result, run navlib register with --landmarks {pairs}"
         )
     if viewer.result and not viewer.result.trusted:
-        typer.secho(f"UNTRUSTED: {viewer.result.reason}", err=True, fg="red", bold=True)
-        raise typer.Exit(status.UNTRUSTED)
+        reporting.exit_untrusted(viewer.result.reason)
 
 
 def check_picture(picture: Path | None, *suffixes: str, inputs: list[Path | None]) -> None:

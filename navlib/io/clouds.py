@@ -100,8 +100,8 @@ def _read_view(view: Any, units: str | None, space: str | None) -> View:
     if stated != (assumed := Convention.of(units, space)):
         raise NavlibError(
             f"{source}: this file is in {stated.units} and {stated.space}, and its camera's pose is taken for one in "
-            f"{assumed.units} and {assumed.space}. If the pose belongs to the file's own axes, give --capture-units "
-            f"{stated.units} --capture-space {stated.space}. In Python, give units= and space=, and the pose in mm."
+            f"{assumed.units} and {assumed.space}. If the pose belongs to the file's own axes, give the capture's "
+            f"`units={stated.units!r}, space={stated.space!r}`. In Python, a pose is always in mm."
         )
     pose = checked_camera_pose(pose)
     return _view_in_lps(poses.apply(pose, frame.from_navlib(points)), Camera(pose), frame)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats
 from navlib.camera import Camera
-from navlib.errors import NavlibError
+from navlib.errors import FileError, NavlibError
 from navlib.io.conventions import Convention
 from navlib.io.files import FilePath, input_file, read_npy, reading, suffix_of
 from navlib.io.poses import NUMBER_SUFFIXES, checked_rigid, read_numbers
@@ -55,7 +55,7 @@ class DepthImage:
         try:
             return cls(pixels, camera, chosen, pose, units)
         except NavlibError as error:
-            raise NavlibError(f"{depth}: {error}") from error
+            raise FileError(f"{depth}: {error}") from error
 
     def points(self) -> Floats:
         """(n, 3) in millimetres: a point for each pixel that has a depth and is not masked out."""
@@ -81,7 +81,7 @@ class DepthImage:
             raise NavlibError("The mask holds probabilities. Give 0 off the organ and 1 on it, such as mask > 0.5.")
         millimetres = _millimetres(self.units)
         if millimetres == 1000 and depth.dtype.kind != "f":
-            raise NavlibError("Whole numbers of depth are not metres. Give the image's own units (--depth-units mm).")
+            raise NavlibError("Whole numbers of depth are not metres. Give the depth image's `units='mm'`.")
         pose = np.eye(4) if self.pose is None else checked_camera_pose(self.pose)
         camera = Camera(pose, _matrix(self.intrinsics, depth.shape), depth.shape[1], depth.shape[0])
         return depth, camera, None if mask is None else mask != 0, millimetres
@@ -93,8 +93,8 @@ def checked_camera_pose(values: ArrayLike) -> Floats:
     if 1e-6 < distance < _CAMERA_MM[0] or distance > _CAMERA_MM[1]:
         cause = "seems to be in metres" if distance < _CAMERA_MM[0] else "seems to be in other units"
         raise NavlibError(
-            f"The camera's pose {cause}: it stands {distance:.3g} mm from the origin. Give poses in millimetres, or "
-            "state theirs with --capture-units and the depths' with --depth-units. If it is right, move the origin."
+            f"The camera's pose {cause}: it stands {distance:.3g} mm from the origin. Give poses in millimetres. "
+            "If it is right, move the origin."
         )
     return pose
 
@@ -147,7 +147,7 @@ def _read_pixels(path: Path) -> Any:
         return read_npy(path)
     with reading(path), Image.open(path) as image:
         if image.width * image.height > MAX_PIXELS:
-            raise NavlibError(f"{path}: the image has more than {MAX_PIXELS:,} pixels. Give a smaller one.")
+            raise FileError(f"{path}: the image has more than {MAX_PIXELS:,} pixels. Give a smaller one.")
         return np.asarray(image)
 
 
@@ -175,9 +175,9 @@ def read_intrinsics(source: FilePath, shape: tuple[int, ...] | None = None) -> F
             keys = ("fx", "fy", "cx", "cy") if "cx" in record else ("fx", "fy", "ppx", "ppy")
             camera = np.array([record[key] for key in keys], dtype=float)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError):
-        raise NavlibError(f"{path}: these are no intrinsics of a depth image. Give fx, fy, cx and cy.") from None
+        raise FileError(f"{path}: these are no intrinsics of a depth image. Give fx, fy, cx and cy.") from None
     if shape and len(shape) == 2 and all(size) and size != shape:
-        raise NavlibError(
+        raise FileError(
             f"{path}: these intrinsics are for {size[1]} x {size[0]} pixels, and the depth image has"
             f" {shape[1]} x {shape[0]}. Give those of this resolution."
         )

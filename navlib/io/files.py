@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from navlib.errors import NavlibError
+from navlib.errors import FileError, NavlibError
 
 FilePath = str | PathLike[str]
 
@@ -36,22 +36,22 @@ def input_file(source: FilePath, role: str, suffixes: Collection[str]) -> Path:
     path = Path(source).expanduser()
     with reading(path):
         if not path.exists():
-            raise NavlibError(f"{path}: no such file. Check the path of the {role}.")
+            raise FileError(f"{path}: no such file. Check the path of the {role}.")
         if not path.is_file():
-            raise NavlibError(f"{path}: this is not a file. Give the file that holds the {role}.")
+            raise FileError(f"{path}: this is not a file. Give the file that holds the {role}.")
         size = path.stat().st_size
     if suffix_of(path) not in suffixes:
-        raise NavlibError(f"{path}: navlib reads no {role} of this format. Use one of: {' '.join(suffixes)}")
+        raise FileError(f"{path}: navlib reads no {role} of this format. Use one of: {' '.join(suffixes)}")
     if size == 0:
-        raise NavlibError(f"{path}: the file is empty. Export the {role} again.")
+        raise FileError(f"{path}: the file is empty. Export the {role} again.")
     if size > MAX_FILE_BYTES:
-        raise NavlibError(f"{path}: the file is larger than the limit of 2 GiB. Crop or decimate the {role}.")
+        raise FileError(f"{path}: the file is larger than the limit of 2 GiB. Crop or decimate the {role}.")
     return path
 
 
-def damaged(path: Path, detail: str) -> NavlibError:
+def damaged(path: Path, detail: str) -> FileError:
     """The error for a file whose content is not what its format promises."""
-    return NavlibError(f"{path}: the file is cut short or damaged ({detail}). Copy or export it again.")
+    return FileError(f"{path}: the file is cut short or damaged ({detail}). Copy or export it again.")
 
 
 @contextmanager
@@ -62,9 +62,9 @@ def reading(path: Path) -> Iterator[None]:
     except (NavlibError, ImportError):
         raise
     except UnicodeDecodeError as error:
-        raise NavlibError(f"{path}: the file is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
+        raise FileError(f"{path}: the file is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
     except PermissionError as error:
-        raise NavlibError(f"{path}: no permission to read the file. Change its permissions.") from error
+        raise FileError(f"{path}: no permission to read the file. Change its permissions.") from error
     except Exception as error:
         raise damaged(path, f"it does not parse as {suffix_of(path)}") from error
 
@@ -90,7 +90,7 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise NavlibError(f"{path}: cannot write here ({error.strerror or error}). Choose another place.") from error
+        raise FileError(f"{path}: cannot write here ({error.strerror or error}). Choose another place.") from error
 
 
 @contextmanager
@@ -121,9 +121,9 @@ def atomic_folder(folder: FilePath, *, index: str, replaces: Collection[str] = (
             try:
                 yield new
             except NavlibError as error:  # nobody knows the hidden folder
-                raise NavlibError(str(error).replace(str(new), str(folder))) from error
+                raise type(error)(str(error).replace(str(new), str(folder))) from error
             if not old.is_dir():
-                raise NavlibError(f"{folder}: another run wrote here meanwhile. Give each run its own folder.")
+                raise FileError(f"{folder}: another run wrote here meanwhile. Give each run its own folder.")
             folder.mkdir(parents=True, exist_ok=True)
             leaving = sorted((e for e in folder.iterdir() if e.name in replaces), key=lambda e: e.name != index)
             arriving = sorted(new.iterdir(), key=lambda entry: entry.name == index)
@@ -159,7 +159,7 @@ def refuse_to_overwrite(folder: Path, names: Collection[str]) -> None:
     """Stop if the folder holds any of these names."""
     for name in sorted(names):
         if (folder / name).exists():
-            raise NavlibError(f"{folder / name}: an output would overwrite this file. Choose another output folder.")
+            raise FileError(f"{folder / name}: an output would overwrite this file. Choose another output folder.")
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io.files import damaged, suffix_of
 
 MAX_ELEMENTS = 20_000_000
@@ -17,7 +17,7 @@ def check_count(path: Path, count: int, packed: bool = False) -> None:
     if not 0 <= count <= path.stat().st_size * (_BEST_PACKING if packed else 1):
         raise damaged(path, "it holds less than its header declares")
     if count > MAX_ELEMENTS:
-        raise NavlibError(f"{path}: the file has {count:,} points or cells. Decimate it to at most {MAX_ELEMENTS:,}.")
+        raise FileError(f"{path}: the file has {count:,} points or cells. Decimate it to at most {MAX_ELEMENTS:,}.")
 
 
 def check_header(path: Path) -> None:
@@ -33,7 +33,7 @@ def check_header(path: Path) -> None:
         check_count(path, int(nodes[1]))
     elif suffix == ".vtk":
         if re.search(rb"(?im)^DATASET\s+(STRUCTURED_POINTS|RECTILINEAR_GRID)", text):
-            raise NavlibError(f"{path}: this is an image. Export a surface model, or a label map as .nrrd.")
+            raise FileError(f"{path}: this is an image. Export a surface model, or a label map as .nrrd.")
         for declared in re.findall(rb"(?im)^POINTS\s+(\d+)\s+[a-z]", text):
             check_count(path, int(declared))
     elif suffix in (".vtp", ".vtu"):

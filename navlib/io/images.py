@@ -13,7 +13,7 @@ import numpy as np
 
 from navlib import poses
 from navlib.arrays import Floats, Indices
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io.conventions import MAX_MM
 from navlib.io.files import atomic_path, damaged, reading, verifying
 from navlib.io.voxels import check_voxels, voxel_bytes
@@ -127,9 +127,9 @@ def _reader(path: Path) -> sitk.ImageFileReader:
     reader = _header(path)
     size = reader.GetSize()
     if len(size) < 3 or min(size[:3]) < 2 or max(size[3:], default=1) > 1:
-        raise NavlibError(f"{path}: the image has the size {size}. Give one with three dimensions.")
+        raise FileError(f"{path}: the image has the size {size}. Give one with three dimensions.")
     if math.prod(size) * reader.GetNumberOfComponents() > MAX_VOXELS or voxel_bytes(reader) > MAX_BYTES:
-        raise NavlibError(f"{path}: the image has more than {MAX_VOXELS:,} voxels, or 4 GiB. Crop it to the organ.")
+        raise FileError(f"{path}: the image has more than {MAX_VOXELS:,} voxels, or 4 GiB. Crop it to the organ.")
     to_space = index_to_space(reader)
     if not (np.abs(to_space) < MAX_MM).all() or np.linalg.matrix_rank(to_space[:3, :3]) < 3:
         raise damaged(path, "its origin, spacing and directions are no grid")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from navlib.arrays import Floats, Indices, Mask
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io import belonging
 from navlib.io.conventions import MM_PER_UNIT
 from navlib.io.files import reading, suffix_of
@@ -47,17 +47,17 @@ class LabelMap:
         self._spacing_mm = self._spacing * MM_PER_UNIT[units]
         if not _VOXEL_MM[0] <= self._spacing_mm.min() <= self._spacing_mm.max() <= _VOXEL_MM[1]:
             sides = " x ".join(f"{side:.3g}" for side in self._spacing_mm)
-            raise NavlibError(
+            raise FileError(
                 f"{path}: read in {units}, a voxel measures {sides} mm, which no scan of an organ has."
-                " Set the units option (--units) to its units: mm, cm or m."
+                " Give its `units`: mm, cm or m."
             )
         with reading(path):
             self.segments = _named_segments(self._image) or _numbered_segments(path, voxels_of(self._image))
             self._boxes = _bounding_boxes(voxels_of(self._image), self.segments)
         if not self.segments:
-            raise NavlibError(f"{path}: the label map is empty. Segment the organ first.")
+            raise FileError(f"{path}: the label map is empty. Segment the organ first.")
 
-    def choose(self, label: Label | None, option: str = "label option (--label)") -> Segment:
+    def choose(self, label: Label | None, parameter: str = "label") -> Segment:
         """The segment with this name or value. Without one, the only segment, or the one called liver."""
         wanted = "liver" if label is None else str(label).strip().casefold()
         matches = [segment for segment in self.segments if segment.name and segment.name.casefold() == wanted]
@@ -67,13 +67,13 @@ class LabelMap:
         if len(matches) == 1 and matches[0] in self._boxes:
             return matches[0]
         if len(matches) == 1:
-            raise NavlibError(f"{self.path}: the segment {matches[0]} is empty. Segment it, or choose another label.")
+            raise FileError(f"{self.path}: the segment {matches[0]} is empty. Segment it, or choose another label.")
         if label is None:
             cause = "the label map holds several structures"
         else:
             cause = f"several segments have the label {label!r}" if matches else f"there is no label {label!r}"
         present = ", ".join(map(str, self.segments))
-        raise NavlibError(f"{self.path}: {cause}. Choose one with the {option}. Present: {present}.")
+        raise FileError(f"{self.path}: {cause}. Choose one with `{parameter}`. Present: {present}.")
 
     def names(self) -> dict[Segment, str]:
         """A name of its own for each segment that is not empty."""
@@ -140,7 +140,7 @@ def _named_segments(image: sitk.Image) -> list[Segment]:
 def _numbered_segments(path: Path, voxels: Indices) -> list[Segment]:
     values = np.unique(np.concatenate([np.unique(plane[plane != 0]) for plane in voxels]))
     if voxels.shape[-1] > 1 or len(values) > MAX_LABELS or np.any(values != np.round(values)):
-        raise NavlibError(f"{path}: this is a scan or a probability map, not a label map. Give the segmentation.")
+        raise FileError(f"{path}: this is a scan or a probability map, not a label map. Give the segmentation.")
     names = _nifti_names(path) if suffix_of(path) in (".nii", ".nii.gz") else {}
     return [Segment(int(value), names.get(int(value), "")) for value in values]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from navlib.arrays import Floats
-from navlib.errors import NavlibError
+from navlib.errors import FileError, NavlibError
 from navlib.io.conventions import Convention
 from navlib.io.files import reading
 
@@ -30,7 +30,7 @@ class Markups:
             try:
                 placed = list(_placed_points(self._document))
             except NavlibError as error:
-                raise NavlibError(f"{path}: {error}") from error
+                raise FileError(f"{path}: {error}") from error
             positions = [convention.to_navlib(point["position"]).reshape(3) for point, convention in placed]
         self.points: Floats = np.reshape(positions, (-1, 3))
         self.labels = [str(point.get("label") or number) for number, (point, _) in enumerate(placed, 1)]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io.conventions import Convention, marked_space
 from navlib.io.files import damaged, reading, suffix_of, verifying
 from navlib.io.gltf import check_gltf, write_gltf
@@ -210,7 +210,7 @@ def _check_obj(path: Path, mesh: pv.DataSet) -> None:
         return
     if unfinished:
         raise damaged(path, "its last line is unfinished")
-    raise NavlibError(
+    raise FileError(
         f"{path}: the file looks cut short: the surface is open, and no face uses its last vertex. "
         "Copy or export it again, without unused vertices."
     )

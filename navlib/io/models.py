@@ -90,7 +90,7 @@ def read_anatomy(
         elif isinstance(given, str | Integral):
             if label_map is None:
                 raise NavlibError(f"The structure {given!r} is no file that navlib reads, and the model has no labels.")
-            segment = label_map.choose(str(given), "structures option (--structures)")
+            segment = label_map.choose(str(given), "structures")
             segments[segment] = name or names[segment]
         elif not name:
             raise NavlibError("A structure that is a mesh or an array needs a name. Give structures={'tumour': mesh}.")
@@ -134,7 +134,7 @@ def _read_organ(
     else:
         raise NavlibError(f"The model is a {type(source).__name__}. Give a path or a PyVista mesh.")
     if label is not None:
-        raise NavlibError(f"{name}: a mesh has no labels. Leave out the label option, or give a label map.")
+        raise NavlibError(f"{name}: a mesh has no labels. Leave out `label`, or give a label map.")
     return _checked(name, mesh, convention), None, []
 
 
@@ -183,7 +183,7 @@ def _checked(name: str, mesh: pv.DataSet, convention: Convention) -> Model:
     if not MIN_LENGTH_MM <= extents.max() <= MAX_LENGTH_MM:
         raise NavlibError(
             f"{name}: read in {convention.units}, the model is {extents.max():.6g} mm long, and an organ is"
-            f" {MIN_LENGTH_MM:.0f} to {MAX_LENGTH_MM:.0f} mm. Set the units option (--units) to its units: mm, cm or m."
+            f" {MIN_LENGTH_MM:.0f} to {MAX_LENGTH_MM:.0f} mm. Give its `units`: mm, cm or m."
         )
     if extents.min() < MIN_THICKNESS_MM:
         raise NavlibError(f"{name}: the model is flat ({extents.min():.2g} mm thick). Give the whole organ.")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from navlib import poses
 from navlib.arrays import Floats
-from navlib.errors import NavlibError
+from navlib.errors import FileError, NavlibError
 from navlib.io.conventions import Convention
 from navlib.io.files import FilePath, input_file, read_npy, reading, suffix_of
 from navlib.io.tables import TABLE_SUFFIXES, Table
@@ -34,7 +34,7 @@ def read_landmarks(source: FilePath, *, model: Convention = _OWN, patient: Conve
         for triple, assumed in ((first, model), (second, patient))
     ]
     if not len(sides[0]):
-        raise NavlibError(f"{table.path}: there are no landmarks. Give a model point and a patient point on each row.")
+        raise FileError(f"{table.path}: there are no landmarks. Give a model point and a patient point on each row.")
     return np.stack(sides, axis=1)
 
 
@@ -62,7 +62,7 @@ def read_numbers(path: Path, wanted: str) -> Floats:
     try:
         return np.array(values, dtype=float).ravel()
     except (TypeError, ValueError):
-        raise NavlibError(f"{path}: this holds no {wanted}, such as -0.5.") from None
+        raise FileError(f"{path}: this holds no {wanted}, such as -0.5.") from None
 
 
 def checked_rigid(values: ArrayLike, name: str) -> Floats:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from navlib.arrays import Floats
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io.conventions import MM_PER_UNIT, Convention, marked_space
 from navlib.io.files import reading
 
@@ -49,7 +49,7 @@ class Table:
         with reading(path):
             self._lines = path.read_text(encoding="utf-8-sig").split("\n")
         if max(map(len, self._lines)) > _LONGEST_LINE:
-            raise NavlibError(f"{path}: a line has over {_LONGEST_LINE:,} characters. Give one point on each line.")
+            raise FileError(f"{path}: a line has over {_LONGEST_LINE:,} characters. Give one point on each line.")
         opening = self._lines[:_SNIFFED_LINES]
         self._delimiter = max(
             _DELIMITERS, key=lambda mark: sum(min(_numbers(_split(line, mark)), 3) ** 3 for line in opening)
@@ -66,21 +66,21 @@ class Table:
             return named[:count]
         rows = [cells for _, cells in self._rows(_SNIFFED_LINES)]
         if not rows:
-            raise NavlibError(f"{self.path}: no row holds three numbers. Give a table with the columns x, y and z.")
+            raise FileError(f"{self.path}: no row holds three numbers. Give a table with the columns x, y and z.")
         numeric = [c for c in range(len(rows[0])) if 2 * _numbers([r[c] for r in rows if c < len(r)]) >= len(rows)]
         if len(numeric) > 3 * count and all("".join(row[numeric[0] :][:1]).isdecimal() for row in rows):
             ids = [float(row[numeric[0]]) for row in rows]
             if ids[0] > 1 or np.any(np.diff(ids) != 1):
-                raise NavlibError(
+                raise FileError(
                     f"{self.path}: the first number on each row may be an id or x. Add a header that names x, y and z."
                 )
             numeric = numeric[1:]
         if len(numeric) < 3 * count:
-            raise NavlibError(
+            raise FileError(
                 f"{self.path}: {len(numeric)} columns hold numbers, and {3 * count} are needed. Check the table."
             )
         if len(numeric) > 3 * count and not extras:
-            raise NavlibError(f"{self.path}: {len(numeric)} columns hold numbers. Add a header that names x, y and z.")
+            raise FileError(f"{self.path}: {len(numeric)} columns hold numbers. Add a header that names x, y and z.")
         return [Triple(numeric[first : first + 3]) for first in range(0, 3 * count, 3)]
 
     def convention(self, triple: Triple, assumed: Convention) -> Convention:
@@ -157,7 +157,7 @@ class Table:
                     continue
                 units = {_UNIT_NAMES[word] for column in columns for word in words[column] if word in _UNIT_NAMES}
                 if len(units) > 1 or units - set(MM_PER_UNIT):
-                    raise NavlibError(f"{self.path}: give x, y and z in the same units: mm, cm or m.")
+                    raise FileError(f"{self.path}: give x, y and z in the same units: mm, cm or m.")
                 shared = frozenset.intersection(*(frozenset(words[column]) for column in columns))
                 stated = space or next((word.upper() for word in shared if word in ("lps", "ras")), None)
                 others = shared - {"lps", "ras", *_UNIT_NAMES}
@@ -179,9 +179,9 @@ class Table:
         width = len(self._header) or (len(body[0][1]) if body else 0)
         for line, cells in body:
             if cells[0].lower() in ("total", "sum", "average"):
-                raise NavlibError(f"{self.path}, line {line}: {cells[0]!r} seems to be no point. Remove or rename it.")
+                raise FileError(f"{self.path}, line {line}: {cells[0]!r} seems to be no point. Remove or rename it.")
             if any(cells[width:]) and self.path.suffix.lower() != ".fcsv":
-                raise NavlibError(
+                raise FileError(
                     f"{self.path}, line {line}: there are {len(cells)} cells for {width} columns."
                     " Put quotes around any cell that holds the delimiter."
                 )
@@ -200,11 +200,11 @@ class Table:
 
     def _value(self, line: int, cells: list[str], column: int, finite: bool) -> float:
         if column >= len(cells):
-            raise NavlibError(f"{self.path}, line {line}: the row is cut short. Complete it or remove it.")
+            raise FileError(f"{self.path}, line {line}: the row is cut short. Complete it or remove it.")
         cell = cells[column]
         value = _number(cell) if _NUMBER.fullmatch(cell) else np.nan if cell.lower() in _MISSING else None
         if value is None or (finite and not np.isfinite(value)):
-            raise NavlibError(f"{self.path}, line {line}: {cell!r} is not a coordinate. Write a number, such as -12.5.")
+            raise FileError(f"{self.path}, line {line}: {cell!r} is not a coordinate. Write a number, such as -12.5.")
         return value
 
     def _refuse_ambiguous_commas(self, triple: Triple) -> None:
@@ -214,7 +214,7 @@ class Table:
         may_be_thousands = self._delimiter != ";" and all(_THOUSANDS.fullmatch(cell) for _, cell in commas)
         if commas and (dots or may_be_thousands):
             line, cell = min(commas, dots or commas, key=len)[0]
-            raise NavlibError(
+            raise FileError(
                 f"{self.path}, line {line}: the mark in {cell!r} may separate decimals or thousands."
                 " Write every number with a decimal point and nothing else."
             )

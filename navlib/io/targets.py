@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from navlib.arrays import Floats
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io.clouds import point_rows
 from navlib.io.conventions import MAX_MM, Convention
 from navlib.io.files import FilePath, atomic_path, input_file, read_npy, suffix_of
@@ -38,7 +38,7 @@ class Target:
     def write(self, path: FilePath, points: Floats) -> None:
         """Write the target with its points moved to `points` (mm, LPS), in its own format, units and frame."""
         if suffix_of(Path(path)) != suffix_of(self.path):
-            raise NavlibError(f"{path}: this target is written as {suffix_of(self.path)}. Give the name that ending.")
+            raise FileError(f"{path}: this target is written as {suffix_of(self.path)}. Give the name that ending.")
         with atomic_path(path) as temporary:
             self._write(temporary, points)
 
@@ -56,9 +56,9 @@ def read_target(source: FilePath, *, units: str | None = None, space: str | None
     else:
         target = _array_target(path, Convention.of(units, space))
     if not len(target.points):
-        raise NavlibError(f"{path}: the file holds no points. Export the target again.")
+        raise FileError(f"{path}: the file holds no points. Export the target again.")
     if not (np.abs(target.points) < MAX_MM).all():
-        raise NavlibError(f"{path}: some points are NaN, infinite or beyond 10 km. Export the target again.")
+        raise FileError(f"{path}: some points are NaN, infinite or beyond 10 km. Export the target again.")
     return target
 
 

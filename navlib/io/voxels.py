@@ -12,7 +12,7 @@ import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from navlib.errors import NavlibError
+from navlib.errors import FileError
 from navlib.io.files import damaged, suffix_of
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def _in_nrrd(path: Path, text: bytes) -> _Place | None:
 def _beside(header: Path, name: bytes) -> Path:
     path = header.parent / os.fsdecode(name.strip())
     if not path.is_file():
-        raise NavlibError(f"{header}: its voxels are in {path.name}, which is missing. Copy both into one folder.")
+        raise FileError(f"{header}: its voxels are in {path.name}, which is missing. Copy both into one folder.")
     return path
 
 

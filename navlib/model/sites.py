@@ -1,9 +1,6 @@
 """The places that a result reports on: each point of a table, and each separate part of a mesh."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,12 +8,9 @@ from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
 from navlib.io import Convention, Target
 from navlib.io.belonging import kind_of
+from navlib.io.models import Assumed
 from navlib.io.structures import Structure
-
-if TYPE_CHECKING:
-    from navlib.io.models import Assumed
-    from navlib.model.organ import Organ
-    from navlib.registration.result import Registration
+from navlib.model.organ import Organ
 
 MAX_SITES = 1000  # a file with more is reported as a whole
 MAX_PARTS = 50  # in one structure: more are fragments, or a cloud
@@ -38,7 +32,11 @@ class Site:
 
     @property
     def name(self) -> str:
-        return f"{self.file} ({self.label})" if self.label else self.file
+        return site_name(self.file, self.label)
+
+
+def site_name(file: str, label: str) -> str:
+    return f"{file} ({label})" if label else file
 
 
 def find_sites(name: str, structure: Structure, organ: Organ) -> list[Site]:
@@ -63,8 +61,8 @@ def check_convention(target: Target, organ: Organ, units: str | None, space: str
     if doubt := _doubt(target.points, target.convention, organ, units, space):
         cause, other = doubt
         raise NavlibError(
-            f"{target.path}: {cause}. Say which it is with --target-units {other.units} --target-space {other.space},"
-            " or correct the model's --units and --space. In Python, give what navlib.io.read_target returns for those."
+            f"{target.path}: {cause}. Settle it with the target's `units={other.units!r}, space={other.space!r}`, "
+            "or correct the model's `units` and `space`. In Python, give what navlib.io.read_target returns for those."
         )
 
 
@@ -74,10 +72,7 @@ def check_assumed(structures: list[Assumed], organ: Organ, units: str | None, sp
         if isinstance(each, Target):
             check_convention(each, organ, None, None)
         elif doubt := _doubt(each[1], Convention.of(units, space), organ, units, space):
-            raise NavlibError(
-                f"{each[0]}: {doubt[0]}. It may be the model that was misread. State the units and space options "
-                "(--units, --space)."
-            )
+            raise NavlibError(f"{each[0]}: {doubt[0]}. The model may have been misread. State `units` and `space`.")
 
 
 def _doubt(
@@ -96,31 +91,6 @@ def _doubt(
                 cause = f"read in {read_as.units} and {read_as.space}, this target lies {place}"
                 return f"{cause}; in {other.units} and {other.space} it lies inside", other
     return None
-
-
-def locate(sites: list[Site], result: Registration) -> list[dict[str, Any]]:
-    """Where each site is in the patient, and how well that is known. Outside the organ there is no bound."""
-    if not sites:
-        return []
-    centres = np.array([site.centre for site in sites])
-    radii = result.error_radius(np.vstack([centres, *(site.samples for site in sites)]))
-    starts = np.cumsum([len(sites), *(len(site.samples) for site in sites[:-1])])
-    worst = np.maximum(np.maximum.reduceat(radii, starts), radii[: len(sites)])
-    return [
-        {
-            "file": site.file,
-            "label": site.label,
-            "position": np.round(position, 3).tolist(),
-            "error_radius_95": None if site.outside else _millimetres(radius),
-            "largest_error_radius_95": None if site.outside else _millimetres(largest),
-            "outside_organ": site.outside,
-        }
-        for site, position, radius, largest in zip(sites, result.warp(centres), radii, worst, strict=False)
-    ]
-
-
-def _millimetres(value: float) -> float | None:
-    return round(float(value), 2) if np.isfinite(value) else None
 
 
 def _parts(structure: Structure) -> list[tuple[str, Floats]]:

@@ -31,7 +31,7 @@ def refuse_the_model(message: Message, organ: Organ) -> None:
     if len(points) and np.mean(ops.knn(organ.samples.points[:100].astype(float), points, 1)[0] < COVERED_MM) > 0.9:
         raise NavlibError(
             f"The POLYDATA {message.device!r} seems to be the pre-operative model, and no capture. "
-            "Stop sending it, or start again with --device and the sensor's name."
+            "Stop sending it, or start again with the sensor's name as `device`."
         )
 
 
@@ -65,5 +65,5 @@ class Decoder:
         if pixels.shape[3] != 1 or plane.ndim != 2:
             raise NavlibError(f"The IMAGE {message.device!r} is unusable. Send one plane of depths, or of x, y and z.")
         if (intrinsics := self._intrinsics(plane.shape)) is None:
-            raise NavlibError("A depth image needs the camera's intrinsics. Start again with --intrinsics.")
+            raise NavlibError("A depth image needs the camera's intrinsics. Start again with `intrinsics`.")
         return DepthImage(plane, intrinsics, units=self._depth_units)

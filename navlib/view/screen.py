@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from navlib.errors import NavlibError
+from navlib.errors import FileError, MissingExtraError, NavlibError
 from navlib.io.files import FilePath, atomic_path
 from navlib.io.meshes import vtk_messages
 
@@ -34,9 +34,9 @@ def has_display() -> bool:
 
 def check_screen(*, off_screen: bool) -> None:
     if not off_screen and not has_display():
-        raise NavlibError("No window can open: there is no display with OpenGL. Write a picture instead (--picture).")
+        raise NavlibError("No window can open: there is no display with OpenGL. Write a picture instead, with `save`.")
     if not _window_class(os.environ.get("DISPLAY")):
-        raise NavlibError("Drawing without a display needs EGL. On Debian: apt install libegl1 libgl1-mesa-dri")
+        raise MissingExtraError("Drawing without a display needs EGL. On Debian: apt install libegl1 libgl1-mesa-dri")
 
 
 def new_plotter(off_screen: bool, **options: Any) -> pv.Plotter:
@@ -49,7 +49,7 @@ def new_plotter(off_screen: bool, **options: Any) -> pv.Plotter:
 
 def picture_path(path: FilePath, *suffixes: str) -> Path:
     if Path(path).suffix.lower() not in suffixes:
-        raise NavlibError(f"{path}: navlib writes no picture of this format. End the name in {' or '.join(suffixes)}")
+        raise FileError(f"{path}: navlib writes no picture of this format. End the name in {' or '.join(suffixes)}")
     return Path(path)
 
 

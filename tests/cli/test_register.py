@@ -131,7 +131,7 @@ def test_fault_mixed_frames_targets_in_another_convention_are_refused_with_the_m
     message = refused(*words)
     assert "veins.stl" in message
     assert mend in message
-    assert run(*words, *message.split("with ")[1].split(",")[0].split()).status == 0
+    assert run(*words, *message.split("target's ")[1].split(",")[0].split()).status == 0
     assert not any(target["outside_organ"] for target in record()["targets"])
 
 
@@ -145,7 +145,7 @@ def test_a_target_outside_the_organ_is_named_and_gets_no_bound(run, case):
 def test_fault_units_a_capture_in_metres_names_the_option(refused, case):
     np.save("metres.npy", case.seen.cloud / 1000)
     message = refused("register", case.organ, "metres.npy", "--out", "out")
-    assert all(word in message for word in ("metres.npy", "units='m'", "--capture-units m"))
+    assert all(word in message for word in ("metres.npy", "--capture-units m"))
 
 
 def test_bad_input_is_one_line(refused, case):

@@ -163,7 +163,7 @@ def test_a_label_map_in_metres_gives_what_it_does_in_millimetres(tmp_path):
         image = nested_labels(spacing)
         image[9, 9, 9] = 2  # a speck that does not touch the organ
         sitk.WriteImage(image, tmp_path / name)
-    with pytest.raises(NavlibError, match="--units"):
+    with pytest.raises(NavlibError, match="`units`"):
         io.read_model(tmp_path / "m.seg.nrrd")
     in_metres, expected = io.read_model(tmp_path / "m.seg.nrrd", units="m"), io.read_model(tmp_path / "mm.seg.nrrd")
     np.testing.assert_allclose(in_metres.vertices, expected.vertices, atol=1e-3)

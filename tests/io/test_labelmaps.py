@@ -71,7 +71,7 @@ def test_labels_must_be_chosen_and_present(tmp_path):
     image[0, 0, 0] = 12
     path = write(image, tmp_path / "organs.nii.gz")
     for label in (None, 4, "liver"):
-        with pytest.raises(NavlibError, match=r"label option.*Present: 5, 12\."):
+        with pytest.raises(NavlibError, match=r"`label`.*Present: 5, 12\."):
             read_model(path, label=label)
     for label in (5, "5", np.uint8(5)):
         assert np.abs(radial_errors(read_model(path, label=label))).max() < 1

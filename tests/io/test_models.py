@@ -94,7 +94,7 @@ def test_gltf_is_in_metres_and_follows_its_nodes(egg, tmp_path):
 
 def test_gltf_wrongly_saved_in_millimetres_names_the_option(egg, tmp_path):
     write_gltf(tmp_path / "liver.glb", egg.points, egg.regular_faces)
-    with pytest.raises(NavlibError, match="units option"):
+    with pytest.raises(NavlibError, match="`units`"):
         read_model(tmp_path / "liver.glb")
     assert_is(read_model(tmp_path / "liver.glb", units="mm"), egg)
 
@@ -119,7 +119,7 @@ def test_quadratic_tetrahedra_keep_their_curved_edges(tmp_path):
 
 @pytest.mark.parametrize(("factor", "units"), [(0.001, "m"), (0.1, "cm"), (1000, "um")])
 def test_wrong_units_are_refused_and_the_option_mends_them(egg, factor, units):
-    with pytest.raises(NavlibError, match="units option"):
+    with pytest.raises(NavlibError, match="`units`"):
         read_model(moved(egg, factor))
     assert_is(read_model(moved(egg, factor), units=units), egg)
 
@@ -208,5 +208,5 @@ def test_an_obj_with_a_hole_or_a_spare_vertex_is_whole(egg, saved):
 def test_a_far_speck_is_dropped_and_not_taken_for_wrong_units(egg):
     assert_is(read_model(egg + pv.Icosphere(radius=3, center=(900, 0, 0), nsub=0)), egg)
     for too_long in (moved(egg, 4.5), moved(egg, 10), egg + egg.translate((900, 0, 0))):
-        with pytest.raises(NavlibError, match="units option"):
+        with pytest.raises(NavlibError, match="`units`"):
             read_model(too_long)
