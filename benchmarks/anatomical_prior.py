@@ -48,7 +48,7 @@ def true_responses(organ, recipe, count):
         moved.append((poses.apply_inverse(case.rigid, case.warp(points)) - points).ravel())
     basis = np.concatenate([poses.twist_jacobians(points - organ.centre), organ.modes_at(points)], axis=2)
     weights = np.linalg.lstsq(basis.reshape(points.size, -1), np.transpose(moved))[0][6:].T
-    return organ.modes.straighten(weights)[0]
+    return organ.modes.linear_response(weights)[0]
 
 
 def hidden_error(organ, prior, response, seen, rng):

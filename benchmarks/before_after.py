@@ -17,7 +17,7 @@ from benchmarks.suite import KINDS, stored_cases
 from navlib.evaluation.registration import Patient, evaluate_registration
 from navlib.evaluation.registration.statistics import NONE, TRUTH
 from navlib.evaluation.registration.tables import before_after, percent_change
-from navlib.registration.methods import METHODS
+from navlib.registration.answers import METHODS
 
 NETWORKS = ("msenet", "adapointr")
 # The least fall in mean target error that completion should give, in percent, by kind of capture and method.

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from navlib.model.organ import Organ
     from navlib.pipeline import prepare, register, warm_up
     from navlib.registration.result import Registration
+    from navlib.registration.settings import Settings
     from navlib.registration.tracking import Tracker
     from navlib.streaming.server import TrackingServer
 
@@ -19,6 +20,7 @@ __all__ = [
     "NavlibError",
     "Organ",
     "Registration",
+    "Settings",
     "Tracker",
     "TrackingServer",
     "UntrustedError",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "Organ": "model.organ",
     "Registration": "registration.result",
+    "Settings": "registration.settings",
     "Tracker": "registration.tracking",
     "TrackingServer": "streaming.server",
     "prepare": "pipeline",

@@ -14,11 +14,13 @@ from navlib.io.files import FilePath
 from navlib.io.models import Structures, read_anatomy
 from navlib.model.organ import Organ, checked_organ
 from navlib.model.sites import check_assumed
+from navlib.registration.answers import Completer, answer, check_method
 from navlib.registration.capture import Capture
-from navlib.registration.completing import Completer
-from navlib.registration.locating import locate
-from navlib.registration.methods import check_method, conclude
+from navlib.registration.method import solve
+from navlib.registration.problem import Problem, checked_terms
 from navlib.registration.result import Registration
+from navlib.registration.settings import Settings, checked_settings
+from navlib.registration.term import Term
 from navlib.registration.warming import compile_kernels
 from navlib.simulation.solid import solidify
 
@@ -34,11 +36,17 @@ def prepare(
     units: str | None = None,
     space: str | None = None,
 ) -> Organ:
-    """Repair a segmentation and work out how it deforms.
+    """Repair a pre-operative segmentation, and build its biomechanical finite element model.
 
-    `model` is a surface, a volume mesh or a label map, in which `label` picks the organ. A label map's tumours and
-    vessels are stored with it, and so are `structures`: other labels, files, or a mapping from names to labels, files,
-    meshes or points. `units` and `space` describe what does not say which it uses; the default is millimetres and LPS.
+    Args:
+        model: A surface, a volume mesh or a label map, as a path or a PyVista mesh.
+        label: Which label or labels of a label map are the organ. Its tumours and vessels are stored with it.
+        structures: More to store: other labels, files, or a mapping from names to labels, files, meshes or points.
+        units: "mm", "cm" or "m", for what does not state its own. The default is millimetres.
+        space: "LPS" or "RAS", for what does not state its own. The default is LPS.
+
+    Example:
+        >>> organ = navlib.prepare("liver.stl", structures=["tumours.stl"])
     """
     surface, parts, assumed = read_anatomy(model, label=label, structures=structures, units=units, space=space)
     with one_blas_thread():
@@ -49,7 +57,15 @@ def prepare(
 
 
 def warm_up(organ: Organ, completer: Completer | FilePath | None = "auto") -> None:
-    """Compile now what would otherwise compile during surgery: for an organ prepared elsewhere, or for a network."""
+    """Compile now what would otherwise compile during surgery: for an organ prepared elsewhere, or for a network.
+
+    Args:
+        organ: The organ that will be registered.
+        completer: The completer that will be used.
+
+    Example:
+        >>> navlib.warm_up(organ)
+    """
     compile_kernels(checked_organ(organ))
     register(organ, organ.samples.points[:2000], completer=completer)
 
@@ -65,20 +81,36 @@ def register(
     completer: Completer | FilePath | None = "auto",
     units: str | None = None,
     space: str | None = None,
+    terms: Sequence[Term] = (),
+    settings: Settings = Settings(),
 ) -> Registration:
-    """Fit the organ to points on part of its surface, in any pose. Check `trusted` before relying on the result.
+    """Deformable registration of the organ to an intra-operative point cloud of part of its surface, in any pose.
 
-    `capture` is points, a file, a depth image, or a list of them, each with its camera's pose.
-    `units` and `space` describe `capture` alone. The hints, like the result, are in millimetres and LPS:
-    `initial` is a rough 4x4 pose, model to patient; `sensor` is where the capture was seen from; and `landmarks` are
-    (k, 2, 3) pairs of a model point and a patient point, on the surface or inside. "rigid" does not deform the organ.
-    A `completer` guesses the hidden surface; "auto" takes the organ's own, if it has learned one that helps.
+    Check `trusted` before relying on the result. The hints, like the result, are in millimetres and LPS.
+
+    Args:
+        organ: What `prepare` returned.
+        capture: Points, a file, a laparoscopic or other depth image, or a list of them, each with its camera's pose.
+        initial: A rough 4x4 pose, model to patient.
+        sensor: Where the capture was seen from.
+        landmarks: (k, 2, 3) correspondences: a model point and a patient point each, on the surface or inside.
+        method: "elastic"; "rigid", which does not deform the organ; or a method to compare with.
+        completer: What guesses the hidden surface. "auto" takes the organ's own, if it has learned one that helps.
+        units: "mm", "cm" or "m", of `capture` alone, if it does not state them.
+        space: "LPS" or "RAS", of `capture` alone, if it does not state it.
+        terms: Evidence of your own.
+        settings: The method's parameters.
+
+    Example:
+        >>> result = navlib.register(organ, cloud)
+        >>> result.trusted, result.warp(tumour_centre), result.error_radius(tumour_centre)
     """
     check_method(method)
     given = Capture.read(capture, initial=initial, sensor=sensor, landmarks=landmarks, units=units, space=space)
-    chosen = choose_completer(completer, checked_organ(organ), method)
+    problem = Problem(checked_organ(organ), given, checked_settings(settings), checked_terms(terms))
+    chosen = choose_completer(completer, organ, method)
 
-    fitted = locate(organ, given)
+    fitted = solve(problem)
     with one_blas_thread():  # or its last digits would depend on what other threads are doing
         completion = chosen.completion(fitted, given.points) if chosen else None
-    return conclude(method, fitted, given, completion, completer_name(completer, chosen))
+    return answer(problem, method, fitted, completion, completer_name(completer, chosen))

@@ -31,7 +31,7 @@ def complete(
     from navlib import io
     from navlib.io.clouds import read_with_convention
     from navlib.io.files import replaced_inputs
-    from navlib.registration.saving import MARK
+    from navlib.transform.exports import MARK
 
     out = out.expanduser()
     marked = out.with_name(MARK + out.name)

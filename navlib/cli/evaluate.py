@@ -88,7 +88,7 @@ def registration(
     from navlib.evaluation.registration.store import check_folder
     from navlib.evaluation.registration.study import checked_methods
     from navlib.evaluation.registration.tables import before_after
-    from navlib.registration.methods import METHODS
+    from navlib.registration.answers import METHODS
 
     conditions = Conditions(deformations, _numbers("--visible", visible), _numbers("--noise", noise), seed)
     chosen, folder = checked_methods(methods.lower().replace(",", " ").split() or METHODS), check_folder(out)

@@ -13,7 +13,7 @@ METHOD_HELP = "elastic; rigid, which does not deform; or, to compare with: icp, 
 
 
 def _known_method(name: str) -> str:
-    from navlib.registration.methods import METHODS
+    from navlib.registration.answers import METHODS
 
     if name not in METHODS:
         raise typer.BadParameter(f"{name!r} is not one of: {', '.join(METHODS)}.")

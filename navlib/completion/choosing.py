@@ -7,7 +7,7 @@ from navlib import completion
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
 from navlib.model.organ import Organ
-from navlib.registration.completing import Completer
+from navlib.registration.answers import Completer
 
 NAMES = ("auto", "none", "elastic", "anchored")
 

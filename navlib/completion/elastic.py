@@ -36,7 +36,7 @@ class ElasticCompleter:
         """The fitted surface, with the errors that the fit expects."""
         organ = result.organ
         errors = np.sqrt(result.covariance(organ.samples.points[:PATCH_COUNT]).trace(axis1=1, axis2=2))
-        return whole_surface(organ, result.uncertainty.warp, errors, self.count)
+        return whole_surface(organ, result.transform, errors, self.count)
 
     def from_fit(self, result: Registration) -> Floats:
         """The completion by a registration that is already made, trusted or not."""

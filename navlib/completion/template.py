@@ -13,7 +13,8 @@ from navlib.errors import NavlibError
 from navlib.io.arguments import checked_pose
 from navlib.model.organ import Organ
 from navlib.registration.capture import MIN_POINTS, Capture
-from navlib.registration.locating import locate
+from navlib.registration.method import solve
+from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
 from navlib.simulation.sampling import sample_surface
 from navlib.simulation.solid import Solid, area_vectors, voxel_grid
@@ -41,7 +42,7 @@ class Template:
             return cls(Organ.from_solid(Solid(origin, spacing, occupancy, vertices, faces.astype(np.int32))))
 
     def register(self, cloud: Floats) -> Registration:
-        return locate(self.organ, Capture.read(cloud))
+        return solve(Problem(self.organ, Capture.read(cloud)))
 
     def register_or_refuse(self, cloud: Floats, way_round: str) -> Registration:
         """A completion in the wrong pose looks as good as a right one, so none is made from an untrusted fit."""

@@ -13,8 +13,7 @@ from navlib import completion, poses
 from navlib.arrays import Floats
 from navlib.demo import WEIGHTS
 from navlib.registration import baselines
-from navlib.registration.completing import Completer
-from navlib.registration.methods import METHODS
+from navlib.registration.answers import METHODS, Completer
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sampling import sample_inside
 from navlib.simulation.sensors import Sensor, capture

@@ -1,4 +1,4 @@
-"""The ways in which an organ deforms when it is pushed anywhere and held nowhere."""
+"""A reduced biomechanical model: the modes of a finite element organ that is pushed anywhere and held nowhere."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,6 +33,14 @@ class Modes:
     responses: Floats  # (modes, patches, 3) to a push on each patch, along its two tangents and its normal
     bending: Floats  # (modes, k, k) the second-order term of the first k modes: lobes turn, they do not stretch
 
+    @property
+    def count(self) -> int:
+        return len(self.shapes)
+
+    @property
+    def patch_count(self) -> int:
+        return self.responses.shape[1]
+
     @cached_property
     def response_matrix(self) -> Floats:
         """(modes, loads) in single precision, for the prior's large products."""
@@ -55,7 +63,12 @@ class Modes:
         shapes = self.shapes.reshape(len(self.shapes), -1)[: weights.shape[-1]]
         return (weights.astype(np.float32) @ shapes).reshape(*weights.shape[:-1], -1, 3)
 
-    def straighten(self, weights: Floats) -> tuple[Floats, Floats]:
+    def weights_of(self, displacements: Floats) -> Floats:
+        """The weights whose displacements come closest to these, (nodes, 3)."""
+        shapes = self.shapes.reshape(self.count, -1).astype(float)
+        return np.linalg.solve(shapes @ shapes.T, shapes @ displacements.ravel())
+
+    def linear_response(self, weights: Floats) -> tuple[Floats, Floats]:
         """The linear response z behind each row of weights q, and the first k columns of I - dz/dq."""
         count = weights.shape[1]
         k = min(count, self.bending.shape[1])

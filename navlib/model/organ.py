@@ -1,6 +1,6 @@
 """A patient's organ, prepared for registration."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from navlib.io.structures import Structure
 from navlib.model import storage
 from navlib.model.anatomy import find_anatomy
 from navlib.model.modes import Modes, reduce_body
-from navlib.model.samples import REGION_COUNT, Samples, sample_surface
+from navlib.model.samples import Samples, sample_surface
 from navlib.simulation.anatomy import Anatomy
 from navlib.simulation.lattice import Lattice, embed
 from navlib.simulation.solid import Solid
@@ -30,7 +30,15 @@ ZONE_COUNT = 200
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Organ:
-    """What `navlib.prepare` returns. It never changes, so threads may share it."""
+    """A pre-operative model, as `navlib.prepare` returns it. It never changes, so threads may share it.
+
+    Attributes:
+        solid: The voxels and the closed surface, for simulation.
+
+    Example:
+        >>> organ.save("patient.organ")
+        >>> organ = navlib.Organ.load("patient.organ")
+    """
 
     solid: Solid
     lattice: Lattice
@@ -47,12 +55,24 @@ class Organ:
 
     @classmethod
     def load(cls, path: FilePath) -> "Organ":
-        """Read a file that `save` wrote."""
+        """Read a file that `save` wrote.
+
+        Args:
+            path: The organ file.
+        """
         return cls(*storage.read_organ(path))
 
     def save(self, path: FilePath) -> None:
-        """Write one file, by convention *.organ."""
-        storage.write_arrays(path, storage.FORMAT, storage.organ_arrays(self))
+        """Write one file, by convention *.organ.
+
+        Args:
+            path: Where to write it.
+        """
+        storage.write_arrays(path, storage.FORMAT, self.arrays())
+
+    def arrays(self) -> dict[str, Any]:
+        """What its file holds."""
+        return storage.organ_arrays(*(getattr(self, each.name) for each in fields(self)))
 
     def __repr__(self) -> str:
         return f"<Organ of {self.solid.volume / 1000:.0f} ml>"
@@ -75,7 +95,11 @@ class Organ:
         return find_anatomy(self.solid, self.stored_structures)
 
     def contains(self, points: ArrayLike) -> Mask:
-        """Which points of the model's frame lie inside the organ."""
+        """Which points of the model's frame lie inside the organ.
+
+        Args:
+            points: One point, an array with x, y and z along its last axis, or a mesh.
+        """
         points = checked_points(points)
         return self.solid.contains(points.reshape(-1, 3)).reshape(points.shape[:-1])
 
@@ -102,7 +126,8 @@ class Organ:
     def zones(self) -> Indices:
         """For each region, the nearest of a few places about 20 mm apart: stylus lines fill these, as cameras do."""
         oriented = (
-            np.hstack([self.samples.points, 5 * self.samples.normals])[:REGION_COUNT] - np.r_[self.centre, 0, 0, 0]
+            np.hstack([self.samples.points, 5 * self.samples.normals])[: self.samples.region_count]
+            - np.r_[self.centre, 0, 0, 0]
         )
         centres = oriented[:ZONE_COUNT]
         return np.argmin(np.vecdot(centres, centres) - 2 * oriented @ centres.T, axis=1)
@@ -119,7 +144,7 @@ class Organ:
 
     @cached_property
     def region_modes(self) -> Floats:
-        return self.modes_at(self.samples.points[:REGION_COUNT])
+        return self.modes_at(self.samples.points[: self.samples.region_count])
 
     def modes_at(self, points: Floats) -> Floats:
         """(points, 3, modes) how each mode moves each point."""

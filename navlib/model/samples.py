@@ -32,6 +32,10 @@ class Samples:
     def points(self) -> Floats:
         return self.frames[:, 0]
 
+    @property
+    def region_count(self) -> int:
+        return len(self.nearby)
+
     @cached_property
     def normals(self) -> Floats:
         return np.cross(self.frames[:, 1], self.frames[:, 2])

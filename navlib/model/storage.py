@@ -4,21 +4,18 @@ import json
 import zipfile
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from navlib.errors import NavlibError
+from navlib.errors import FileError, VersionError
 from navlib.io.archives import read_archive, unaltered, write_archive
 from navlib.io.files import FilePath, damaged, reading
 from navlib.io.structures import Structure
-from navlib.model.modes import BENDING_MODES, MODE_COUNT, PATCH_COUNT, Modes
-from navlib.model.samples import REGION_COUNT, SAMPLE_COUNT, Samples
+from navlib.model.modes import Modes
+from navlib.model.samples import Samples
 from navlib.simulation.lattice import Lattice
 from navlib.simulation.solid import Solid
-
-if TYPE_CHECKING:
-    from navlib.model.organ import Organ
 
 
 class Format(NamedTuple):
@@ -35,7 +32,8 @@ FORMAT = Format("organ", 2, "navlib prepare")  # version 1 had neither structure
 Fields = tuple[Solid, Lattice, Samples, Modes, dict[str, Any], dict[str, Structure]]
 
 # Each array's type and shape. A word is a length that must agree wherever it appears.
-_LAYOUT: dict[str, tuple[str, tuple[int | str, ...]]] = {
+Layout = dict[str, tuple[str, tuple[int | str, ...]]]
+_LAYOUT: Layout = {
     "solid.origin": ("f8", (3,)),
     "solid.spacing": ("f8", ()),
     "solid.occupancy": ("f4", ("x", "y", "z")),
@@ -47,15 +45,15 @@ _LAYOUT: dict[str, tuple[str, tuple[int | str, ...]]] = {
     "lattice.nodes": ("f8", ("nodes", 3)),
     "lattice.cells": ("i4", ("cells", 8)),
     "lattice.fill": ("f8", ("cells", 8)),
-    "samples.frames": ("f4", (SAMPLE_COUNT, 3, 3)),
-    "samples.nodes": ("i4", (SAMPLE_COUNT, 8)),
-    "samples.weights": ("f4", (SAMPLE_COUNT, 8, 3)),
-    "samples.nearby": ("i4", (REGION_COUNT, "nearby")),
+    "samples.frames": ("f4", ("samples", 3, 3)),
+    "samples.nodes": ("i4", ("samples", 8)),
+    "samples.weights": ("f4", ("samples", 8, 3)),
+    "samples.nearby": ("i4", ("regions", "nearby")),
     "samples.grid_origin": ("f8", (3,)),
     "samples.grid": ("i2", ("i", "j", "k")),
-    "modes.shapes": ("f4", (MODE_COUNT, "nodes", 3)),
-    "modes.responses": ("f8", (MODE_COUNT, PATCH_COUNT, 3)),
-    "modes.bending": ("f8", (MODE_COUNT, BENDING_MODES, BENDING_MODES)),
+    "modes.shapes": ("f4", ("modes", "nodes", 3)),
+    "modes.responses": ("f8", ("modes", "patches", 3)),
+    "modes.bending": ("f8", ("modes", "bending", "bending")),
 }
 # What each array of indices points into. Compiled kernels follow them unchecked.
 _POINTS_INTO = {
@@ -66,6 +64,7 @@ _POINTS_INTO = {
     "samples.grid": "samples.frames",
 }
 _MAX_GRID_POINTS = 5_000_000
+_REGION_LIMITS = 600, 2048  # the search takes its seeds from them, and the matching has 11 bits for their numbers
 
 
 def write_arrays(path: FilePath, form: Format, arrays: dict[str, Any]) -> None:
@@ -75,25 +74,32 @@ def write_arrays(path: FilePath, form: Format, arrays: dict[str, Any]) -> None:
 def read_arrays(path: Path, form: Format) -> dict[str, Any]:
     """Every array of a file of this format, as it was written."""
     if not path.is_file():
-        raise NavlibError(f"{path}: no such file. Check the path of the {form.kind}.")
+        raise FileError(f"{path}: no such file. Check the path of the {form.kind}.")
     mend = f"Make one with `{form.command}`."
     with reading(path):
         if not zipfile.is_zipfile(path):
-            raise NavlibError(f"{path}: this is no {form.kind} file, or it is cut short. {mend}")
+            raise FileError(f"{path}: this is no {form.kind} file, or it is cut short. {mend}")
         if form.key not in (arrays := read_archive(path)):
-            raise NavlibError(f"{path}: this is no {form.kind} file. {mend}")
+            raise FileError(f"{path}: this is no {form.kind} file. {mend}")
         _check_version(path, form, arrays)
         return unaltered(path, arrays)
 
 
-def organ_arrays(organ: "Organ") -> dict[str, Any]:
-    parts = organ.solid, organ.lattice, organ.samples, organ.modes
+def organ_arrays(
+    solid: Solid,
+    lattice: Lattice,
+    samples: Samples,
+    modes: Modes,
+    learned: dict[str, Any],
+    structures: dict[str, Structure],
+) -> dict[str, Any]:
+    parts = solid, lattice, samples, modes
     arrays = {_key(type(part), field.name): getattr(part, field.name) for part in parts for field in fields(part)}
     # Names are the user's text, so they are kept out of the zip's own names.
-    labels = {name: structure.labels for name, structure in organ.stored_structures.items()}
-    arrays["contents"] = json.dumps({"learned": list(organ.learned), "structures": labels})
-    arrays |= {f"learned.{number}": array for number, array in enumerate(organ.learned.values())}
-    for number, structure in enumerate(organ.stored_structures.values()):
+    labels = {name: structure.labels for name, structure in structures.items()}
+    arrays["contents"] = json.dumps({"learned": list(learned), "structures": labels})
+    arrays |= {f"learned.{number}": array for number, array in enumerate(learned.values())}
+    for number, structure in enumerate(structures.values()):
         arrays |= {f"structure.{number}.points": structure.points, f"structure.{number}.cells": structure.cells}
     return arrays | {FORMAT.key: FORMAT.version}
 
@@ -137,7 +143,9 @@ def organ_fields(path: Path, arrays: dict[str, Any]) -> Fields:
 
 def _check_version(path: Path, form: Format, arrays: Any) -> None:
     if (version := int(arrays[form.key])) > form.version:
-        raise NavlibError(f"{path}: the {form.kind}'s format is version {version}, not {form.version}. Upgrade navlib.")
+        raise VersionError(
+            f"{path}: the {form.kind}'s format is version {version}, not {form.version}. Upgrade navlib."
+        )
 
 
 def _is_sound(structure: Structure) -> bool:
@@ -152,16 +160,27 @@ def _key(part: type, field: str) -> str:
     return f"{part.__name__.lower()}.{field}"
 
 
-def _first_fault(arrays: dict[str, Any]) -> str | None:
-    lengths: dict[str, int] = {}
-    for key, (dtype, shape) in _LAYOUT.items():
+def first_malformed(arrays: dict[str, Any], layout: Layout, lengths: dict[str, int]) -> str | None:
+    """The first array that is not finite, or lacks its type or shape. `lengths` gains each word's length."""
+    for key, (dtype, shape) in layout.items():
         array = arrays[key]
         sides = zip(shape, array.shape, strict=False)
         expected = tuple(lengths.setdefault(side, n) if isinstance(side, str) else side for side, n in sides)
-        if (array.dtype, array.ndim, array.shape) != (dtype, len(shape), expected):
+        if (array.dtype, array.ndim, array.shape) != (dtype, len(shape), expected) or not np.isfinite(array).all():
             return key
-        if not np.isfinite(array).all() or not (array.any() or "origin" in key) or ("spacing" in key and array < 0):
+    return None
+
+
+def _first_fault(arrays: dict[str, Any]) -> str | None:
+    if fault := first_malformed(arrays, _LAYOUT, sizes := dict[str, int]()):
+        return fault
+    for key in _LAYOUT:
+        if not (arrays[key].any() or "origin" in key) or ("spacing" in key and arrays[key] < 0):
             return key
+    if not max(_REGION_LIMITS[0], sizes["patches"]) <= sizes["regions"] <= min(_REGION_LIMITS[1], sizes["samples"]):
+        return "samples.nearby"
+    if sizes["bending"] > sizes["modes"]:
+        return "modes.bending"
     if arrays["lattice.shape"].min() < 2 or arrays["lattice.shape"].prod(dtype=float) > _MAX_GRID_POINTS:
         return "lattice.shape"
     # The search follows positions into its grid, also unchecked.

@@ -10,7 +10,8 @@ from typing import Any
 from navlib.errors import FileError
 from navlib.io.files import FilePath, atomic_folder, refuse_to_overwrite, replaced_inputs, unfinished_sets
 from navlib.registration.result import Registration
-from navlib.registration.saving import INDEX_VERSION, MARK, TRACK_INDEX
+from navlib.registration.saving import INDEX_VERSION, TRACK_INDEX
+from navlib.transform.exports import MARK
 
 REGISTRATION_INDEX, EXPORT_INDEX = "registration.json", "export.json"
 SURFACE, RIGID, PICTURE, NOTICE = "organ.vtp", "rigid.tfm", "overlay.png", "UNTRUSTED.txt"

@@ -18,7 +18,8 @@ from navlib.model.organ import Organ
 from navlib.model.sites import Site, check_convention, find_sites
 from navlib.output.folders import NOTICE, PICTURE, REGISTRATION_INDEX, RIGID, SURFACE, Index, distinct_names, marked
 from navlib.registration.result import Registration
-from navlib.registration.saving import MARK, RESULT_NAME
+from navlib.registration.saving import RESULT_NAME
+from navlib.transform.exports import MARK
 
 Targets = Iterable[FilePath | Target] | FilePath | Target
 

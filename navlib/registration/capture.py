@@ -1,22 +1,24 @@
-"""What is known in theatre, thinned to what the search and the fit need."""
+"""The intra-operative point cloud and the hints, thinned to what the search and the fit need."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from navlib import ops, poses
-from navlib.arrays import Floats
+from navlib import ops
+from navlib.arrays import Floats, Indices
+from navlib.camera import Camera
 from navlib.errors import NavlibError
 from navlib.io import arguments
-from navlib.io.clouds import Source, read_capture
+from navlib.io.clouds import Source, View, one_position, read_views
 from navlib.io.conventions import MAX_MM
 
 MIN_POINTS = 30
 MAX_POINTS = 20_000_000
 FIT_POINTS = 4_000
-OUTLINE_POINTS = 600
+KEYPOINTS = 600
 NEIGHBOURS = 10
 NEIGHBOURHOOD_MM = 6.0
 RADIUS_LIMITS_MM = (3.0, 2_000.0)
@@ -30,6 +32,8 @@ class Capture:
     sensor: Floats | None = None
     landmarks: Floats = field(default_factory=lambda: np.empty((0, 2, 3)))  # a model point and a patient point each
     initial: Floats | None = None
+    cameras: tuple[Camera | None, ...] = (None,)  # one for each view
+    views: Indices | None = None  # the view that each point came from, if there are several
 
     @classmethod
     def read(
@@ -43,52 +47,60 @@ class Capture:
         space: str | None = None,
     ) -> "Capture":
         """From what a user gives, checked and thinned. A source with one camera brings its own `sensor`."""
-        cloud, camera = read_capture(source, units=units, space=space)
-        points = thin(cloud)
-        check_usable(points, arguments.name_of(source, "The capture"))
-        return cls(
-            points,
-            sensor=camera if sensor is None else arguments.checked_point(sensor, "sensor"),
+        capture = cls.of_views(read_views(source, units=units, space=space))
+        check_usable(capture.points, arguments.name_of(source, "The capture"))
+        return replace(
+            capture,
+            sensor=capture.sensor if sensor is None else arguments.checked_point(sensor, "sensor"),
             landmarks=arguments.checked_landmarks(np.empty(0) if landmarks is None else landmarks),
             initial=None if initial is None else arguments.checked_pose(initial, "initial pose"),
         )
 
+    @classmethod
+    def of_views(cls, views: Sequence[View], count: int = FIT_POINTS) -> "Capture":
+        """A fair sample of `count` points of all the views."""
+        cloud = views[0].points if len(views) == 1 else np.concatenate([view.points for view in views])
+        kept, ends = fair_sample(cloud, count), np.cumsum([len(view.points) for view in views])
+        owners = np.searchsorted(ends, kept, side="right") if len(views) > 1 else None
+        return cls(cloud[kept], one_position(views), cameras=tuple(view.camera for view in views), views=owners)
+
     @cached_property
-    def outline(self) -> Floats:
+    def keypoints(self) -> Floats:
         """The points denoised and without strays, in farthest-point order: any prefix covers the capture evenly."""
         distances, neighbours = ops.knn(self.points, self.points, NEIGHBOURS)
         dense = distances[:, -1] <= max(2.2 * np.median(distances[:, -1]), NEIGHBOURHOOD_MM)
         close = (distances[dense] < NEIGHBOURHOOD_MM).astype(float)
         smooth = (close[:, None] @ self.points[neighbours[dense]])[:, 0] / close.sum(axis=1, keepdims=True)
-        return smooth[ops.farthest_points(smooth, min(OUTLINE_POINTS, len(smooth)))]
+        return smooth[ops.farthest_points(smooth, min(KEYPOINTS, len(smooth)))]
 
-    @property
+    @cached_property
     def area(self) -> float:
         """Roughly, in mm^2, from how far apart the first farthest points lie."""
-        first = self.outline[:24]
+        first = self.keypoints[:24]
         return 1.4 * len(first) * float(np.sum((first[:-1] - first[-1]) ** 2, axis=1).min(initial=1e6))
-
-    def hinted_poses(self) -> Floats:
-        hinted = [] if self.initial is None else [self.initial]
-        if len(self.landmarks) >= 3:
-            hinted.append(poses.best_fit(self.landmarks[:, 0], self.landmarks[:, 1]))
-        return np.reshape(hinted, (-1, 4, 4))
 
 
 def thin(cloud: Floats, count: int = FIT_POINTS) -> Floats:
-    """A fair sample of the distinct points, which depends neither on their pose nor on their order."""
+    """The points that `fair_sample` chooses."""
+    return cloud[fair_sample(cloud, count)]
+
+
+def fair_sample(cloud: Floats, count: int) -> Indices:
+    """Which of the distinct points to keep. The choice depends neither on their pose nor on their order."""
     if len(cloud) > MAX_POINTS:
         raise NavlibError(f"The capture has {len(cloud):,} points. Thin it to at most {MAX_POINTS:,}.")
-    if cloud.size and not -MAX_MM < cloud.min() <= cloud.max() < MAX_MM:
-        cloud = cloud[(np.abs(cloud) < MAX_MM).all(axis=1)]  # some cameras mark a missing depth with a huge number
     if not len(cloud):
-        return cloud
+        return np.empty(0, int)
+    if not -MAX_MM < cloud.min() <= cloud.max() < MAX_MM:  # some cameras mark a missing depth with a huge number
+        valid = np.flatnonzero((np.abs(cloud) < MAX_MM).all(axis=1))
+        return valid[fair_sample(cloud[valid], count)]
     offsets = cloud - np.full(len(cloud), 1 / len(cloud)) @ cloud
-    cloud = cloud.take(np.argsort(np.einsum("ij,ij->i", offsets, offsets)), axis=0)
+    order = np.argsort(np.einsum("ij,ij->i", offsets, offsets))
     # Others put every such pixel at the origin.
+    cloud = cloud.take(order, axis=0)
     differs = cloud[1:] != cloud[:-1]
-    distinct = np.flatnonzero(np.r_[True, differs[:, 0] | differs[:, 1] | differs[:, 2]])
-    return cloud[distinct[np.linspace(0, len(distinct) - 1, min(count, len(distinct))).astype(int)]]
+    distinct = order[np.r_[True, differs[:, 0] | differs[:, 1] | differs[:, 2]]]
+    return distinct[np.linspace(0, len(distinct) - 1, min(count, len(distinct))).astype(int)]
 
 
 def check_usable(points: Floats, name: str) -> None:
@@ -102,5 +114,5 @@ def check_usable(points: Floats, name: str) -> None:
     if most < RADIUS_LIMITS_MM[0] or median > RADIUS_LIMITS_MM[1]:
         raise NavlibError(
             f"{name} is about {2 * most:.3g} mm across, which is no view of an organ. If it is not in millimetres, "
-            "state its units: units='m' in Python, --capture-units m on the command line."
+            "state its units, as in units='m'."
         )

@@ -1,24 +1,29 @@
-"""What registration asks of a completer."""
+"""What a completer returns."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 
-if TYPE_CHECKING:
-    from navlib.registration.result import Registration
-
 
 @dataclass(frozen=True, eq=False)
 class Completion:
-    """A guess at the whole organ, in mm and in the patient's frame."""
+    """A guess at the whole organ's surface, in mm and in the patient's frame.
 
-    points: Floats  # (n, 3) on the surface
-    errors: Floats  # (n,) RMS: from the true surface, or from the true place of its origin if that is known
-    origins: Floats | None = None  # (n, 3) the model's point that each one is
+    Attributes:
+        points: (n, 3) on the surface.
+        errors: (n,) the expected RMS distance of each from the true surface, or from its origin's true place.
+        origins: (n, 3) the model's point that each one is, if the correspondence is known.
+
+    Example:
+        >>> Completion(whole_surface, errors=np.full(len(whole_surface), 2.0))
+    """
+
+    points: Floats
+    errors: Floats
+    origins: Floats | None = None
 
     def __post_init__(self) -> None:
         count = len(self.points)
@@ -30,9 +35,3 @@ class Completion:
                         f"The completion's {name} have the shape {array.shape}. Give {shape}, all finite."
                     )
                 object.__setattr__(self, name, array)
-
-
-@runtime_checkable
-class Completer(Protocol):
-    def completion(self, result: "Registration", cloud: Floats) -> Completion:
-        """Complete a capture, given the elastic fit of that capture alone, trusted or not."""

@@ -1,115 +1,77 @@
-"""Fit one frame of a stream, starting from the frame before, under a prior on motion.
-
-Ligaments hold some of the hidden surface. Each hidden place is tied to where it was by a heavy-tailed spring, so the
-places that are held stay and the rest let go: a view that shows little cannot make the organ drift. The shape also
-changes little from one frame to the next.
-"""
+"""Fit one frame of a stream, starting from the frame before."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from navlib.arrays import Floats
-from navlib.model.organ import Organ
-from navlib.registration.capture import Capture
-from navlib.registration.evidence import Evidence, weigh
-from navlib.registration.fit import (
-    FULL,
-    FULL_REACH_MM,
-    Fit,
-    Ranking,
-    advance,
-    fit_rigid,
-    learn_loads,
-    seen_regions,
-    with_prior,
-)
-from navlib.registration.hints import pair_equations
-from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.prior import LoadPrior, invert
+from navlib.registration.fitting import Ranking, fit_rigid
+from navlib.registration.optimiser import Solution, optimise
+from navlib.registration.prior import LoadPrior
+from navlib.registration.problem import Problem
+from navlib.registration.result import Registration
+from navlib.registration.settings import Level, Settings
+from navlib.registration.state import State
+from navlib.registration.terms.surface import surface_report
+from navlib.registration.terms.temporal import Springs, TemporalTerm
 
-ANCHOR_COUNT = 100
-ANCHOR_WORTH = 0.06  # each place's share of one independent observation
-ANCHOR_MM = 1.0
-ANCHOR_DOUBT_MM = 2.0  # which places are held is a guess, so the covariance counts them as less firm
-RELEASE_MM = 8.0
-RIVAL_POINTS = 100.0  # what a frame counts for
-REFUTED = 15.0
-FRAME_CHANGE_MM = 3.0
 LOAD_RENEWAL = 0.05  # of each patch's prior variance a frame, since a push may begin anywhere
-DETAIL = replace(FULL, correlation=2.5)
-STEADY_REACHES: tuple[float, ...] = (FULL_REACH_MM,) * 2
-JUMP_REACHES = (16.0, 13.0, 10.0, 8.0, 6.0, 5.0, 4.0, 3.0, *STEADY_REACHES * 2)
+CORRELATED_REGIONS = 6.25
+JUMP_SCALES = (6.4, 5.2, 4.0, 3.2, 2.4, 2.0, 1.6, 1.2, 1, 1, 1, 1)  # times the fit's kernel scale
+RIVAL_POINTS = 100.0  # what a frame counts for
+RIVAL_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Anchor:
-    """Where some places on the surface were, in the patient's frame, and that record's own variance along an axis."""
+class Track:
+    """What one frame hands on to the next."""
 
-    places: Floats
-    variance: float
+    state: State
+    prior: LoadPrior
+    springs: Springs
+    rival: State  # an earlier shape, followed rigidly while the view is small
+    misfit: float
+    inliers: float
 
     @classmethod
-    def at(cls, organ: Organ, hypothesis: Hypotheses, expected_error: float) -> "Anchor":
-        return cls(_places(organ, hypothesis), expected_error**2 / 3)
-
-    def holds(self, organ: Organ, hypothesis: Hypotheses) -> bool:
-        """False once the whole organ, or the sensor's frame, has moved."""
-        moves = np.linalg.norm(_places(organ, hypothesis) - self.places, axis=1)
-        return bool(np.sort(moves)[ANCHOR_COUNT // 10] < RELEASE_MM)
-
-
-def follow(organ: Organ, capture: Capture, last: Fit, anchor: Anchor) -> Fit:
-    hypothesis, reaches = last.hypothesis, STEADY_REACHES
-    evidence = weigh(organ, capture, hypothesis, DETAIL, FULL_REACH_MM)
-    prior = last.prior.renewed(seen_regions(evidence), LOAD_RENEWAL)
-    inertia = np.r_[np.zeros(6), 1 / (FRAME_CHANGE_MM**2 * organ.modes.total_variances)]
-    if jumped := _has_jumped(last.evidence, evidence):
-        reaches, inertia = JUMP_REACHES, 0 * inertia
-
-    for count, reach in enumerate(reaches):
-        if count or jumped:
-            evidence = weigh(organ, capture, hypothesis, DETAIL, reach)
-        free = with_prior(organ.modes, hypothesis, evidence, prior.precision, prior.mean)
-        information, gradient = _anchored(prior, hypothesis, anchor, (ANCHOR_MM * reach / FULL_REACH_MM) ** 2, *free)
-        change = np.r_[np.zeros(6), hypothesis.weights[0] - last.hypothesis.weights[0]]
-        step = np.linalg.solve(information + np.diag(inertia), gradient - inertia * change)[None]
-        if count:
-            # Without the inertia, which would count the last frame's view a second time.
-            known = _anchored(prior, hypothesis, anchor, ANCHOR_DOUBT_MM**2 + anchor.variance, *free)[0]
-            prior = learn_loads(prior, hypothesis, step, invert(known))
-        hypothesis = advance(organ, hypothesis, evidence, step)
-    return Fit(hypothesis, evidence, prior, known)
+    def starting_at(cls, result: Registration, settings: Settings) -> "Track":
+        """From here on, the loads to explain are those that are added to this shape."""
+        organ, state, figures = result.organ, result.posterior.state, result.diagnostics
+        if result.method == "elastic" and result.completion:
+            weights = organ.modes.weights_of(result.transform.displacements)
+            state = replace(state, poses=result.transform.pose[None], weights=weights[None])
+        (response,), _ = organ.modes.linear_response(state.weights)
+        prior = replace(LoadPrior.for_view(organ, settings, result.posterior.seen), mean=response)
+        return cls(state, prior, Springs.tied(state, figures.expected_error), state, figures.misfit, figures.inliers)
 
 
-def challenge(organ: Organ, capture: Capture, fit: Fit, rival: Hypotheses) -> Ranking:
-    """Rank the fit against the idea that an earlier shape has only moved as a whole, unless the frame refutes it.
+def follow(problem: Problem, track: Track) -> Solution:
+    """Two steps, or twelve from a wider kernel if the frame lies far from the last surface."""
+    settings, state = problem.settings, track.state.freed(None)
+    level = Level(settings.kernel_scale, correlated_regions=CORRELATED_REGIONS)
+    first = problem.surface.linearise(state, level)
+    now = surface_report(first)
+    prior = track.prior.renewed(now.seen, LOAD_RENEWAL)
+    jumped = now.misfit[0] > 2 * track.misfit + 1.5 or now.inliers.mean() < track.inliers - 0.1
+    terms = (
+        *problem.terms,
+        prior,
+        TemporalTerm(track.springs, prior.hidden, None if jumped else state.weights, settings),
+    )
+    if not jumped:
+        return optimise(terms, state, [level, level], {"surface": first})
+    levels = level.annealed(settings.kernel_scale * np.array(JUMP_SCALES))
+    return optimise(terms, state, [replace(each, learn=number > 1) for number, each in enumerate(levels)])
 
-    A small view cannot tell that from a lobe that bends, and the springs always choose the lobe.
+
+def rank_against_rigid_motion(problem: Problem, solution: Solution, rival: State) -> Ranking:
+    """Rank the fit against the idea that an earlier shape has only moved as a whole, unless the frame refutes that.
+
+    A small view cannot tell it from a lobe that bends, and the springs always choose the lobe.
     """
-    rival, evidence = fit_rigid(organ, capture, rival, steps=3)
-    spread = float(fit.evidence.spread[0])
-    cost = RIVAL_POINTS * float(evidence.mismatch(spread)[0] - fit.evidence.mismatch(spread)[0])
-    if cost > REFUTED:
-        return Ranking.alone(fit.hypothesis)
-    return Ranking(fit.hypothesis.joined(rival), np.array([0, max(cost, 0)]))
-
-
-def _has_jumped(before: Evidence, now: Evidence) -> bool:
-    return bool(now.misfit[0] > 2 * before.misfit[0] + 1.5 or now.inliers < before.inliers - 0.1)
-
-
-def _anchored(
-    prior: LoadPrior, hypothesis: Hypotheses, anchor: Anchor, variance: float, information: Floats, gradient: Floats
-) -> tuple[Floats, Floats]:
-    """The normal equations with the springs added."""
-    organ = prior.organ
-    placed = _places(organ, hypothesis)
-    precisions = ANCHOR_WORTH * prior.hidden[:ANCHOR_COUNT] / (variance + np.sum((anchor.places - placed) ** 2, axis=1))
-    modes = organ.region_modes[:ANCHOR_COUNT]
-    stiffness, pull = pair_equations(organ, hypothesis, modes, placed[None], anchor.places, precisions[None])
-    return information[0] + stiffness[0], gradient[0] + pull[0]
-
-
-def _places(organ: Organ, hypothesis: Hypotheses) -> Floats:
-    return hypothesis.place(organ.samples.points[:ANCHOR_COUNT], organ.region_modes[:ANCHOR_COUNT])[0]
+    moved = fit_rigid(problem, rival, RIVAL_STEPS)
+    ours, theirs = (surface_report(each.linearisations["surface"]) for each in (solution, moved))
+    spread = float(ours.spread[0])
+    cost = RIVAL_POINTS * float(theirs.mismatch(spread)[0] - ours.mismatch(spread)[0])
+    if cost > problem.settings.min_lead:
+        return Ranking.alone(solution.state)
+    return Ranking(solution.state.joined(moved.state), np.array([0, max(cost, 0)]))

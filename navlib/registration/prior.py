@@ -1,55 +1,105 @@
-"""Which deformations to expect: those of a few hard pushes, mostly on the side that is not seen.
-
-Each patch's load has a variance of its own, drawn from a heavy-tailed distribution and re-estimated from the capture
-by MacKay's rule (sparse Bayesian learning), and so is the overall size of the deformation.
-"""
+"""Which deformations to expect. Each prior is Gaussian in the linear response z = q - B(q, q) of the weights q."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from navlib.arrays import Floats, Mask
-from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
 from navlib.model.organ import Organ
+from navlib.registration.settings import Level, Settings
+from navlib.registration.state import TWIST, State
+from navlib.registration.term import Linearisation, NormalEquations, Term, invert
 
-SEEN_LOAD = 0.1  # whatever pushes on the surface also hides it
-LOAD_FREEDOM = 0.05  # Student's degrees of freedom
+# Degrees of freedom of the Student priors: few for each patch's load, which makes the loads sparse, and many for s.
+LOAD_FREEDOM = 0.05
 SIZE_FREEDOM = 60.0
 
 
+def gaussian_prior(state: State, precision: Floats, mean: Floats | float = 0.0) -> Linearisation:
+    """E = ½ (z - m)ᵀ P (z - m), whose information on q is (I - D)ᵀ P (I - D), where D = I - dz/dq has few columns."""
+    responses, bends = state.organ.modes.linear_response(state.weights)
+    count, modes, k = bends.shape
+    information, gradient = np.zeros((count, TWIST + modes, TWIST + modes)), np.zeros((count, TWIST + modes))
+    block, mixed, pulls = information[:, TWIST:, TWIST:], precision @ bends, (responses - mean) @ precision
+    block += precision
+    block[:, :, :k] -= mixed
+    block[:, :k] -= mixed.mT
+    block[:, :k, :k] += bends.mT @ mixed
+    gradient[:, TWIST:] = -pulls
+    gradient[:, TWIST : TWIST + k] += (pulls[:, None] @ bends)[:, 0]
+    return Linearisation(information, gradient, np.vecdot(responses - mean, pulls) / 2, overstatement=None)
+
+
 @dataclass(frozen=True, eq=False)
-class LoadPrior:
-    """A Gaussian on the linear response z, for given variances of the loads."""
+class EvenPrior(Term):
+    """The organ is as likely to be pushed in one place as in another. The ranking uses it on the first few modes."""
+
+    size: float  # RMS deformation in mm
+    name: str = "prior"
+
+    def linearise(self, state: State, level: Level) -> Linearisation:
+        return gaussian_prior(
+            state, np.diag(1 / (self.size**2 * state.organ.modes.total_variances[: state.free_modes]))
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LoadPrior(Term):
+    """A few hard pushes, mostly on the hidden side: z ~ N(m, s² (R V Rᵀ + D)).
+
+    R holds the responses to loads on the patches, and D what no load explains. Each patch's variance in V, and the
+    overall size s, are re-estimated from the capture by MacKay's rule (sparse Bayesian learning).
+    """
 
     organ: Organ
+    settings: Settings
     hidden: Mask  # the patches that were not seen
     variances: Floats
-    size: float = TYPICAL_MM
+    size: float
     mean: Floats | float = 0.0  # the response to the loads that were already there
+    name: str = "prior"
 
     @classmethod
-    def for_view(cls, organ: Organ, seen: Mask) -> "LoadPrior":
+    def for_view(cls, organ: Organ, settings: Settings, seen: Mask) -> "LoadPrior":
         """The prior before any fit, given which regions were seen."""
-        return cls(organ, np.ones(PATCH_COUNT, bool), np.zeros(PATCH_COUNT)).renewed(seen, 1.0)
+        count = organ.modes.patch_count
+        return cls(organ, settings, np.ones(count, bool), np.zeros(count), settings.typical_deformation).renewed(
+            seen, 1
+        )
 
     def renewed(self, seen: Mask, share: float) -> "LoadPrior":
-        """For another view, with this share of the variance expected of each patch added."""
-        nearby = self.organ.samples.nearby[:PATCH_COUNT]
-        hidden = np.sum((nearby < len(seen)) & seen.take(nearby, mode="clip"), axis=1) == 0
-        return replace(self, hidden=hidden, variances=self.variances + share * _expected(hidden))
+        """For another view, with this share of each patch's expected variance added."""
+        nearby = self.organ.samples.nearby[: len(self.hidden)]
+        moved = replace(self, hidden=~np.any((nearby < len(seen)) & seen.take(nearby, mode="clip"), axis=1))
+        return replace(moved, variances=self.variances + share * moved._expected_variances)
 
     @cached_property
     def precision(self) -> Floats:
         responses = self.organ.modes.response_matrix * np.repeat(np.sqrt(self.variances), 3).astype(np.float32)
         covariance = (responses @ responses.T).astype(float)
-        # Uneven stiffness and third-order bending, which no load explains; it also covers the product's rounding.
+        # The last term covers the product's rounding.
         covariance.flat[:: len(covariance) + 1] += self.organ.modes.unexplained + 1e-5 * covariance.diagonal()
         return invert(covariance) / self.size**2
 
-    def updated(self, response: Floats, covariance: Floats) -> "LoadPrior":
-        """The prior that best explains this posterior of z."""
+    def linearise(self, state: State, level: Level) -> Linearisation:
+        return gaussian_prior(state, self.precision, self.mean)
+
+    def updated(self, equations: NormalEquations) -> "LoadPrior":
+        if not self.settings.sparse_loads:
+            return self
+        (response,), (bend,) = self.organ.modes.linear_response(equations.state.weights)
+        weights, k = slice(TWIST, TWIST + len(response)), bend.shape[1]
+        step, covariance = equations.step[0, weights], equations.inverse[weights, weights]
+        half = covariance - bend @ covariance[:k]
+        return self.explaining(response + step - bend @ step[:k], half - half[:, :k] @ bend.T)
+
+    def explaining(self, response: Floats, covariance: Floats) -> "LoadPrior":
+        """The prior that best explains this posterior of z: v ← (|f|² / s² + ν e) / (γ + ν).
+
+        For each patch, f is the posterior mean load, γ counts how many of its three components the data determine,
+        and e is the variance that was expected.
+        """
         responses, change = self.organ.modes.response_matrix, response - self.mean
         pull = self.precision @ change
         shrinkage = self.precision @ covariance
@@ -57,24 +107,14 @@ class LoadPrior:
         scales = self.size**2 * self.variances
         squared_loads = scales**2 * ((pull.astype(np.float32) @ responses) ** 2).reshape(-1, 3).sum(axis=1)
         determined = scales * np.einsum("mi,mi->i", responses, gained @ responses).reshape(-1, 3).sum(axis=1)
-        size2 = self.size**2 * (change @ pull) + SIZE_FREEDOM * TYPICAL_MM**2
+        size2 = self.size**2 * (change @ pull) + SIZE_FREEDOM * self.settings.typical_deformation**2
         size2 /= len(change) - shrinkage.trace() + SIZE_FREEDOM
-        variances = (squared_loads / size2 + LOAD_FREEDOM * _expected(self.hidden)) / (
+        variances = (squared_loads / size2 + LOAD_FREEDOM * self._expected_variances) / (
             determined.clip(0) + LOAD_FREEDOM
         )
         return replace(self, variances=variances, size=float(np.sqrt(size2)))
 
-
-def _expected(hidden: Mask) -> Floats:
-    return np.where(hidden, 1.0, SEEN_LOAD)
-
-
-def invert(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix, through its Cholesky factor."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError("the matrix is not positive definite")
-    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    inverse: Floats = lower + lower.T
-    inverse.flat[:: len(inverse) + 1] /= 2
-    return inverse
+    @property
+    def _expected_variances(self) -> Floats:
+        """Whatever pushes on the surface also hides it."""
+        return np.where(self.hidden, 1.0, self.settings.seen_load)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from navlib.errors import NavlibError
+from navlib.errors import FileError, VersionError
 from navlib.io.files import FilePath, damaged, reading
 from navlib.model.organ import Organ
 from navlib.registration.result import Registration
@@ -13,22 +13,29 @@ from navlib.registration.saving import INDEX_VERSION, TRACK_INDEX, TRACKED_ORGAN
 
 
 class Recording(Sequence[Registration]):
-    """Each frame's result, read when it is asked for. The organ's structures include the targets that were tracked."""
+    """Each frame's result, read when it is asked for. The organ's structures include the tracked targets.
+
+    Args:
+        folder: What `navlib track` wrote.
+
+    Example:
+        >>> last = Recording("tracked")[-1]
+    """
 
     def __init__(self, folder: FilePath) -> None:
         self._folder = Path(folder).expanduser()
         index = self._folder / TRACK_INDEX
         if not index.is_file():
-            raise NavlibError(f"{self._folder}: there is no {TRACK_INDEX}. Give the --out folder of `navlib track`.")
+            raise FileError(f"{self._folder}: there is no {TRACK_INDEX}. Give the output folder of `navlib track`.")
         with reading(index):
             record = json.loads(index.read_text(encoding="utf-8"))
             if record["version"] > INDEX_VERSION:
-                raise NavlibError(f"{index}: the format is the newer version {record['version']}. Upgrade navlib.")
+                raise VersionError(f"{index}: the format is the newer version {record['version']}. Upgrade navlib.")
             self.names: list[str] = [frame["folder"] for frame in record["frames"]]
             if not self.names or any(Path(name).name != name for name in self.names):
                 raise damaged(index, "it does not list the frames' folders")
             if TRACKED_ORGAN not in record["files"]:
-                raise NavlibError(f"{index}: these frames were stored without their results. Run `navlib track` again.")
+                raise FileError(f"{index}: these frames were stored without their results. Run `navlib track` again.")
         self.organ = Organ.load(self._folder / TRACKED_ORGAN)
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
 """What a registration returns."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
@@ -14,11 +14,20 @@ from navlib.errors import NavlibError
 from navlib.io.arguments import checked_point, checked_points, is_mesh
 from navlib.io.files import FilePath
 from navlib.model.organ import Organ, checked_organ
+from navlib.registration import saving
 from navlib.registration.capture import Capture
 from navlib.registration.clearance import Clearance, measure_clearance
 from navlib.registration.completing import Completion
-from navlib.registration.trust import Diagnostics, diagnose, distrust
-from navlib.registration.uncertainty import NextView, Uncertainty
+from navlib.registration.diagnostics import Diagnostics, diagnose, strain
+from navlib.registration.fitting import Ranking
+from navlib.registration.next_view import NextView, next_view
+from navlib.registration.optimiser import Solution
+from navlib.registration.posterior import Posterior, error_radius
+from navlib.registration.problem import Problem
+from navlib.registration.settings import Settings
+from navlib.registration.term import Report
+from navlib.registration.trust import distrust
+from navlib.transform.exports import Exporter
 from navlib.transform.warp import Warp
 
 if TYPE_CHECKING:
@@ -27,38 +36,83 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Registration:
-    """Where the organ is now, and how sure that is. Points given are the model's; all is in millimetres and LPS."""
+    """Where the organ is now, and how sure that is. Points given are the model's; all is in millimetres and LPS.
 
-    reason: str  # why the result is not trusted and what to do; empty if it is trusted
+    Attributes:
+        organ: The organ that was registered.
+        reason: Why the result is not trusted, and what to do about it. Empty if it is trusted.
+        diagnostics: The figures that the verdict rests on.
+        reports: Each term's `Report` by name, such as "surface" and "landmarks".
+        landmark_residuals: How far each warped landmark is from its partner: the fiducial registration error (FRE).
+        given: The captured `points` that the fit used, with the hints `initial`, `sensor` and `landmarks`.
+        completion: The completer's `Completion`, or `None`.
+        method: The name of the method that was used.
+        completer: The name of the completer that was used.
+
+    Example:
+        >>> result = navlib.register(organ, cloud)
+        >>> if result.trusted:
+        ...     print(result.warp(tumour_centre), result.error_radius(tumour_centre))
+    """
+
+    organ: Organ
+    transform: Warp
+    posterior: Posterior
+    reason: str
     diagnostics: Diagnostics
-    landmark_residuals: Floats  # from each warped model landmark to its partner
-    uncertainty: Uncertainty
-    completion: Completion | None = None  # what the completer guessed, if one was used
-    given: Capture | None = None  # the points that the fit used, and the hints
+    reports: Mapping[str, Report]
+    landmark_residuals: Floats = field(default_factory=lambda: np.zeros(0))
+    given: Capture | None = None
+    completion: Completion | None = None
     method: str = "elastic"
     completer: str = "none"
 
     @classmethod
-    def judged(cls, uncertainty: Uncertainty, landmarks: Floats, anchored: bool = False) -> "Registration":
-        """The result of a fit, trusted or not."""
-        residuals = np.zeros(0)
-        if len(landmarks):
-            residuals = np.linalg.norm(uncertainty.warp.forward(landmarks[:, 0]) - landmarks[:, 1], axis=1)
-        diagnostics = diagnose(uncertainty)
-        return cls(distrust(diagnostics, landmarks, residuals, anchored), diagnostics, residuals, uncertainty)
+    def of(cls, problem: Problem, solution: Solution, ranking: Ranking) -> "Registration":
+        """The result of a deformable fit, trusted or not."""
+        posterior, transform = Posterior.of(solution, ranking, problem.settings), solution.state.transform()
+        diagnostics = diagnose(solution, ranking, transform.displacements, posterior.expected_error(transform))
+        reports = {
+            name: Report(report.residuals[0], report.inliers[0], report.reason, report.fixes_pose)
+            for name, part in solution.linearisations.items()
+            if (report := part.report)
+        }
+        result = cls(problem.organ, transform, posterior, "", diagnostics, reports, given=problem.capture)
+        return result._judged(problem.settings)
+
+    def with_transform(self, transform: Warp, settings: Settings) -> "Registration":
+        """Another answer in place of the fit's, with its own verdict."""
+        diagnostics = replace(
+            self.diagnostics,
+            expected_error=self.posterior.expected_error(transform),
+            strain=max(self.diagnostics.strain, strain(self.organ, transform.displacements)),
+        )
+        return replace(self, transform=transform, diagnostics=diagnostics)._judged(settings)
+
+    def _judged(self, settings: Settings) -> "Registration":
+        pairs = self.given.landmarks if self.given else np.empty((0, 2, 3))
+        misses = self.transform.forward(pairs[:, 0]) - pairs[:, 1] if len(pairs) else pairs[:, 0]
+        reason = distrust(self.diagnostics, self.reports.values(), settings)
+        return replace(self, reason=reason, landmark_residuals=np.linalg.norm(misses, axis=1))
 
     @classmethod
     def load(cls, path: FilePath, organ: Organ | None = None) -> "Registration":
-        """Read a file that `save` wrote, or the folder of `navlib register`. `organ` is for one saved without it."""
-        from navlib.registration.saving import read_result
+        """Read a result.
 
-        return read_result(path, None if organ is None else checked_organ(organ))
+        Args:
+            path: A file that `save` wrote, or the folder of `navlib register`.
+            organ: The organ, for a result that was saved without it.
+        """
+        return cls(**saving.read_result(path, None if organ is None else checked_organ(organ)))
 
     def save(self, path: FilePath, *, organ: bool = True) -> None:
-        """Write one file, by convention *.result. Many results of one organ can each leave it out."""
-        from navlib.registration.saving import write_result
+        """Write one file, by convention *.result.
 
-        write_result(path, self, organ)
+        Args:
+            path: Where to write it.
+            organ: Whether to store the organ too. Many results of one organ can each leave it out.
+        """
+        saving.write_result(path, vars(self), organ)
 
     def __repr__(self) -> str:
         verdict = "trusted" if self.trusted else f"UNTRUSTED: {self.reason}"
@@ -66,11 +120,8 @@ class Registration:
 
     @property
     def trusted(self) -> bool:
+        """Whether the result may be relied on. If not, `reason` says why."""
         return not self.reason
-
-    @property
-    def organ(self) -> Organ:
-        return self.uncertainty.organ
 
     @property
     def capture(self) -> Floats | None:
@@ -80,11 +131,11 @@ class Registration:
     @property
     def rigid(self) -> Floats:
         """The 4x4 matrix, model to patient, that comes closest to `warp` through the organ."""
-        return self._warp.pose.copy()
+        return self.transform.pose.copy()
 
     @cached_property
     def surface(self) -> "pv.PolyData":
-        """The whole deformed organ."""
+        """The whole deformed organ, as a PyVista mesh."""
         return self.warp(self.organ.surface)
 
     @cached_property
@@ -97,58 +148,96 @@ class Registration:
     @overload
     def warp(self, geometry: ArrayLike) -> Floats: ...
     def warp(self, geometry: Any) -> Any:
-        """Move points, or a copy of a mesh, from the model to the patient."""
-        return _move(geometry, self._warp.forward)
+        """Move points, or a copy of a mesh, from the model to the patient.
+
+        Args:
+            geometry: One point, an array with x, y and z along its last axis, or a PyVista mesh.
+        """
+        return _move(geometry, self.transform.forward)
 
     @overload
     def unwarp(self, geometry: "pv.DataSet") -> Any: ...
     @overload
     def unwarp(self, geometry: ArrayLike) -> Floats: ...
     def unwarp(self, geometry: Any) -> Any:
-        """Move points, or a copy of a mesh, from the patient to the model: the inverse of `warp`."""
-        return _move(geometry, self._warp.inverse)
+        """Move points, or a copy of a mesh, from the patient to the model: the inverse of `warp`.
+
+        Args:
+            geometry: One point, an array with x, y and z along its last axis, or a PyVista mesh.
+        """
+        return _move(geometry, self.transform.inverse)
 
     @one_blas_thread()
     def covariance(self, points: "ArrayLike | pv.DataSet") -> Floats:
-        """(..., 3, 3) of each warped point's error, in mm^2 and the patient's frame."""
-        points = checked_points(points)
-        return self.uncertainty.covariance(points.reshape(-1, 3)).reshape(*points.shape, 3)
+        """(..., 3, 3) of each warped point's error, in mm² and the patient's frame.
 
-    @one_blas_thread()
-    def error_radius(self, points: "ArrayLike | pv.DataSet") -> Floats:
-        """The distance from each warped point within which the truth lies, 95 times in 100."""
+        Args:
+            points: Points of the model, or a mesh.
+        """
         points = checked_points(points)
-        return self.uncertainty.radius(points.reshape(-1, 3)).reshape(points.shape[:-1])
+        return self.posterior.covariance(self.transform, points.reshape(-1, 3)).reshape(*points.shape, 3)
+
+    def error_radius(self, points: "ArrayLike | pv.DataSet") -> Floats:
+        """The distance from each warped point within which the truth lies 95 times in 100: a bound on its TRE.
+
+        Args:
+            points: Points of the model, or a mesh.
+        """
+        return np.asarray(error_radius(self.covariance(points)))
 
     def clearance(self, tip: ArrayLike, structure: "ArrayLike | pv.DataSet") -> Clearance:
-        """How far an instrument's tip, in the patient's frame, is from a tumour or vessel of the model."""
-        return measure_clearance(checked_point(tip, "tip"), structure, self._warp.forward, self.error_radius)
+        """How far an instrument's tip is from a tumour or a vessel.
+
+        Args:
+            tip: One point in the patient's frame.
+            structure: A mesh or points, in the model's frame.
+
+        Returns:
+            The signed `distance`, which is negative inside; its 95% `bound`; and the structure's `nearest` point.
+        """
+        return measure_clearance(checked_point(tip, "tip"), structure, self.transform.forward, self.error_radius)
 
     @one_blas_thread()
     def next_view(self, targets: "ArrayLike | pv.DataSet | None" = None) -> NextView | None:
-        """The unseen patch that would most help these targets, or the whole organ. None if all has been seen."""
+        """The unseen patch whose capture would cut the uncertainty most.
+
+        Args:
+            targets: The points of the model that matter. By default, the whole organ.
+
+        Returns:
+            A dict with `centre`, `normal`, `radius`, `expected_error_now` and `expected_error_after`, or `None` if
+            all has been seen.
+        """
         points = self.organ.probes if targets is None else checked_points(targets, "targets").reshape(-1, 3)
         if not len(points):
             raise NavlibError("There are no targets. Give some, or none at all for the whole organ.")
-        return self.uncertainty.next_view(points)
+        return next_view(self.posterior, self.transform, points, own_method=self.method == "elastic")
 
     def export_rigid(self, path: FilePath) -> None:
-        """Write `rigid` as an ITK .tfm file. An untrusted result is exported only to names that start UNTRUSTED_."""
-        from navlib.transform import exports
+        """Write `rigid` for ITK and 3D Slicer.
 
-        exports.write_rigid(self, path)
+        Args:
+            path: A .tfm file. Like every export of an untrusted result, its name must then start with UNTRUSTED_.
+        """
+        self._exporter.write_rigid(path)
 
     def export_field(self, path: FilePath) -> None:
-        """Write `unwarp` for ITK: a displacement field (.nrrd), or the rigid part and a field of the rest (.h5)."""
-        from navlib.transform import exports
+        """Write `unwarp` for ITK and 3D Slicer.
 
-        exports.write_field(self, path)
+        Args:
+            path: A .nrrd file for a displacement field, or a .h5 file for the rigid part and a field of the rest.
+        """
+        self._exporter.write_field(path)
 
     def export_image(self, image: FilePath, path: FilePath, *, like: FilePath | None = None) -> None:
-        """Resample a pre-operative scan or label map into the patient: on its own grid, moved, or on that of `like`."""
-        from navlib.transform import exports
+        """Resample a pre-operative scan or label map into the patient.
 
-        exports.write_image(self, image, path, like)
+        Args:
+            image: The scan or label map, in the model's frame.
+            path: The image to write.
+            like: An image whose grid to use. By default it is the scan's own grid, moved.
+        """
+        self._exporter.write_image(image, path, like)
 
     def summary(self) -> dict[str, Any]:
         """The verdict and its figures, ready for JSON."""
@@ -162,10 +251,9 @@ class Registration:
             "landmark_residuals": self.landmark_residuals.tolist(),
         }
 
-    @cached_property
-    @one_blas_thread()
-    def _warp(self) -> Warp:
-        return self.uncertainty.warp
+    @property
+    def _exporter(self) -> Exporter:
+        return Exporter(self.organ, self.transform, self.reason, self.method)
 
 
 def _move(geometry: Any, move: Callable[[Floats], Floats]) -> Any:

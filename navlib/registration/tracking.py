@@ -1,28 +1,35 @@
 """Follow a deforming organ through a stream of captures, notice when it is lost, and find it again."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from navlib import io, poses
+from navlib import poses
 from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.io.arguments import checked_pose
-from navlib.io.clouds import Source
+from navlib.io.clouds import Source, View, read_views
 from navlib.model.organ import Organ, checked_organ
-from navlib.registration.capture import MIN_POINTS, Capture, check_usable, thin
-from navlib.registration.fit import FULL, Fit, Ranking, fit_elastic, seen_regions
-from navlib.registration.following import Anchor, challenge, follow
-from navlib.registration.hypotheses import Hypotheses
-from navlib.registration.locating import locate
+from navlib.registration.capture import MIN_POINTS, Capture, check_usable
+from navlib.registration.diagnostics import RIVAL_MM, seen_share
+from navlib.registration.fitting import Ranking, fit_deformable
+from navlib.registration.following import Track, follow, rank_against_rigid_motion
+from navlib.registration.method import solve
 from navlib.registration.prior import LoadPrior
+from navlib.registration.problem import Problem, checked_terms
 from navlib.registration.result import Registration
-from navlib.registration.trust import MIN_SEEN, RIVAL_MM, misfit_reason, seen_share
-from navlib.registration.uncertainty import Uncertainty
+from navlib.registration.settings import Settings, checked_settings
+from navlib.registration.state import State
+from navlib.registration.term import Term
+from navlib.registration.terms.surface import surface_report
+from navlib.registration.terms.temporal import Springs
+from navlib.registration.trust import misfit_reason
 
 FRAME_POINTS = 2_000
+COMPARED_POINTS = 200
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next
 
 _EMPTY = "The frame shows too few points, so this is the last known position. Clear the view of the organ."
@@ -32,19 +39,25 @@ _UNSURE = "The organ or the sensor has leapt, and this view cannot confirm where
 
 
 class Tracker:
-    """Feed it frames in order, from one thread.
+    """Follows the organ from one intra-operative frame to the next, at video rate. Feed it from one thread.
 
-    `start` is a trusted registration, or a 4x4 pose of the undeformed organ that is known to be right.
-    Without either, the tracker searches each frame until it finds the organ.
+    Args:
+        organ: What `prepare` returned.
+        start: A trusted registration, or a 4x4 pose of the undeformed organ that is known to be right. Without
+            either, the tracker searches each frame until it finds the organ.
+        settings: As for `register`.
+
+    Example:
+        >>> tracker = navlib.Tracker(organ, result)
+        >>> result = tracker.update(cloud)
     """
 
-    _fit: Fit
-    _rival: Hypotheses  # an earlier shape, followed rigidly while the view is small
-
     @one_blas_thread()
-    def __init__(self, organ: Organ, start: Registration | ArrayLike | None = None) -> None:
-        self.organ = checked_organ(organ)
-        self._anchor: Anchor | None = None
+    def __init__(
+        self, organ: Organ, start: Registration | ArrayLike | None = None, *, settings: Settings = Settings()
+    ) -> None:
+        self.organ, self._settings = checked_organ(organ), checked_settings(settings)
+        self._track: Track | None = None
         self._units_confirmed = False
         if isinstance(start, Registration):
             if not np.array_equal(start.organ.lattice.nodes, organ.lattice.nodes):
@@ -53,77 +66,86 @@ class Tracker:
             if start.trusted:
                 self._restart(start)
         else:
-            self._last = self._at_rest(np.eye(4) if start is None else checked_pose(start, "starting pose"))
-            if start is not None:
-                self._anchor = Anchor.at(organ, self._fit.hypothesis, 0.0)
+            self._start_at_rest(np.eye(4) if start is None else checked_pose(start, "starting pose"), start is not None)
 
     @one_blas_thread()
-    def update(self, frame: Source, *, units: str | None = None, space: str | None = None) -> Registration:
-        """The organ in this frame. An empty, occluded or lost frame gives the last known position, untrusted."""
-        cloud, sensor = io.read_capture(frame, units=units, space=space)
-        points = _sample(cloud)
-        if len(points) < MIN_POINTS:
-            return replace(self._last, reason=_EMPTY if self._anchor else _NOT_FOUND, given=None)
-        return replace(self._find(points, sensor), given=Capture(points, sensor))
+    def update(
+        self, frame: Source, *, units: str | None = None, space: str | None = None, terms: Sequence[Term] = ()
+    ) -> Registration:
+        """The organ in this frame. An empty, occluded or lost frame gives the last known position, untrusted.
 
-    def _find(self, points: Floats, sensor: Floats | None) -> Registration:
+        Args:
+            frame: Any capture that `register` takes.
+            units: Of the frame, if it does not state them: "mm", "cm" or "m".
+            space: Of the frame, if it does not state it: "LPS" or "RAS".
+            terms: Evidence of your own for this frame.
+        """
+        capture = Capture.of_views(_drawn(read_views(frame, units=units, space=space)), FRAME_POINTS)
+        if len(capture.points) < MIN_POINTS:
+            return replace(self._last, reason=_EMPTY if self._track else _NOT_FOUND, given=None)
         if not self._units_confirmed:  # later, a tiny blob is only an occluded frame
-            check_usable(points, "The frame")
+            check_usable(capture.points, "The frame")
             self._units_confirmed = True
-        if self._anchor is None:
-            found = locate(self.organ, Capture(points, sensor), persist=False)
-            return self._restart(found) if found.trusted else found
+        problem = Problem(self.organ, capture, self._settings, checked_terms(terms))
+        return replace(self._follow(problem, self._track) if self._track else self._search(problem), given=capture)
 
-        capture = Capture(points)
-        fit = follow(self.organ, capture, self._fit, self._anchor)
-        small = seen_share(self.organ, fit.evidence) < MIN_SEEN
-        ranking = challenge(self.organ, capture, fit, self._rival) if small else Ranking.alone(fit.hypothesis)
-        followed = self._judge(fit, ranking)
-        held = self._anchor.holds(self.organ, fit.hypothesis)
-        if (doubt := misfit_reason(followed.diagnostics)) or self._has_leapt(fit):
-            found = locate(self.organ, Capture(points, sensor, initial=self._last.rigid))
-            elsewhere = self._apart(found.uncertainty.fit.hypothesis, fit.hypothesis).mean() > RIVAL_MM
+    def _search(self, problem: Problem) -> Registration:
+        """With the first search alone, since the next frame brings another chance."""
+        found = solve(replace(problem, settings=replace(self._settings, searches=self._settings.searches[:1])))
+        return self._restart(found) if found.trusted else found
+
+    def _follow(self, problem: Problem, track: Track) -> Registration:
+        settings = self._settings
+        # The side that is in view is known from the last frame, so the sensor's position adds nothing.
+        local = replace(problem, capture=replace(problem.capture, sensor=None))
+        solution = follow(local, track)
+        state, seen = solution.state, surface_report(solution.linearisations["surface"]).seen
+        small = seen_share(self.organ, seen) < settings.min_seen
+        ranking = rank_against_rigid_motion(local, solution, track.rival) if small else Ranking.alone(state)
+        followed = Registration.of(local, solution, ranking)
+        figures, held, moves = (
+            followed.diagnostics,
+            track.springs.hold(state),
+            _apart(state, track.state)[seen[:COMPARED_POINTS]],
+        )
+        if (doubt := misfit_reason(figures, settings)) or not len(moves) or moves.mean() > LEAP_MM:
+            found = solve(replace(problem, capture=replace(problem.capture, initial=self._last.rigid)))
+            elsewhere = _apart(found.posterior.state, state).mean() > RIVAL_MM
             if found.trusted and (doubt or elsewhere or not held):
                 return self._restart(found)
-            if doubt or not held or (elsewhere and found.diagnostics.misfit < followed.diagnostics.misfit):
+            if doubt or not held or (elsewhere and found.diagnostics.misfit < figures.misfit):
                 return replace(self._last, reason=_LOST + (doubt or _UNSURE))
-        if not held:
-            self._anchor = Anchor.at(self.organ, fit.hypothesis, followed.diagnostics.expected_error)
-        self._last, self._fit, self._rival = followed, fit, ranking.hypotheses[-1:]
+        prior = solution.terms["prior"].updated(solution.equations)
+        assert isinstance(prior, LoadPrior)
+        springs = track.springs if held else Springs.tied(state, figures.expected_error)
+        self._track = Track(state, prior, springs, ranking.states[-1:], figures.misfit, figures.inliers)
+        self._last = followed
         return followed
 
     def _restart(self, found: Registration) -> Registration:
-        """From here on, the loads to explain are those that are added to this shape."""
-        fit = replace(found.uncertainty.fit, hypothesis=found.uncertainty.hypothesis)
-        (response,), _ = self.organ.modes.straighten(fit.hypothesis.weights)
-        prior = replace(LoadPrior.for_view(self.organ, seen_regions(fit.evidence)), mean=response)
-        self._last, self._fit, self._rival = found, replace(fit, prior=prior), fit.hypothesis
-        self._anchor = Anchor.at(self.organ, fit.hypothesis, found.diagnostics.expected_error)
+        self._last, self._track = found, Track.starting_at(found, self._settings)
         return found
 
-    def _at_rest(self, pose: Floats) -> Registration:
-        """Fitting the organ to itself gives a first state, and warms up all that the first frame needs."""
-        hypothesis = Hypotheses.undeformed(pose[None]).with_modes(FULL.modes)
-        fit = fit_elastic(self.organ, Capture(poses.apply(pose, self.organ.samples.points[:500])), hypothesis)
-        prior = LoadPrior.for_view(self.organ, np.zeros(FULL.regions, bool))
-        self._fit, self._rival = replace(fit, hypothesis=hypothesis, prior=prior), hypothesis
-        return self._judge(self._fit, Ranking.alone(hypothesis))
-
-    def _judge(self, fit: Fit, ranking: Ranking) -> Registration:
-        uncertainty = Uncertainty(self.organ, fit, ranking)
-        return Registration.judged(uncertainty, np.empty((0, 2, 3)), anchored=True)
-
-    def _has_leapt(self, fit: Fit) -> bool:
-        seen = seen_regions(fit.evidence)[:200]
-        return not seen.any() or bool(self._apart(fit.hypothesis, self._fit.hypothesis)[seen].mean() > LEAP_MM)
-
-    def _apart(self, first: Hypotheses, second: Hypotheses) -> Floats:
-        points, modes = self.organ.samples.points[:200], self.organ.region_modes[:200]
-        return np.linalg.norm(first.place(points, modes)[0] - second.place(points, modes)[0], axis=1)
+    def _start_at_rest(self, pose: Floats, known: bool) -> None:
+        """Fitting the organ to itself gives a first result, and warms up all that the first frame needs."""
+        organ, rest = self.organ, State.undeformed(self.organ, pose[None]).freed(None)
+        problem = Problem(organ, Capture(poses.apply(pose, organ.samples.points[:500])), self._settings)
+        self._last = Registration.of(problem, replace(fit_deformable(problem, rest), state=rest), Ranking.alone(rest))
+        if known:
+            prior = LoadPrior.for_view(organ, self._settings, np.zeros(organ.samples.region_count, bool))
+            self._track = replace(
+                Track.starting_at(self._last, self._settings), prior=prior, springs=Springs.tied(rest, 0)
+            )
 
 
-def _sample(cloud: Floats) -> Floats:
+def _apart(first: State, second: State) -> Floats:
+    return np.linalg.norm(first.region_centres(COMPARED_POINTS) - second.region_centres(COMPARED_POINTS), axis=2)[0]
+
+
+def _drawn(views: list[View]) -> list[View]:
     """Sorting a whole depth frame would take half of the time that there is, so draw from it first."""
-    if len(cloud) > 10 * FRAME_POINTS:
-        cloud = cloud.take(np.random.default_rng(0).integers(len(cloud), size=10 * FRAME_POINTS), axis=0)
-    return thin(cloud, FRAME_POINTS)
+    rng, total = np.random.default_rng(0), sum(len(view.points) for view in views)
+    if total <= 10 * FRAME_POINTS:
+        return views
+    draws = [rng.integers(len(view.points) or 1, size=10 * FRAME_POINTS * len(view.points) // total) for view in views]
+    return [view._replace(points=view.points.take(draw, axis=0)) for view, draw in zip(views, draws, strict=True)]

@@ -53,7 +53,7 @@ class Survey:
 
     def place(self, result: Registration) -> Placement:
         """What `result.warp` gives, without finding each point's cell again."""
-        warp = result.uncertainty.warp
+        warp = result.transform
         moved = poses.apply(warp.pose, self._rest + self._interpolation @ warp.displacements)
         surface, targets, *structures = np.split(moved, self._ends)
         radii = np.where(self._outside, np.nan, result.error_radius(self._centres))

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from navlib import poses
-from navlib._runtime import compiling
 from navlib._runtime.threads import split_range
 from navlib.arrays import Floats, Indices
 from navlib.simulation.lattice import CORNERS, shape_functions, weighted_rows
+from navlib.transform.newton import inlined, kernel, newton_shift, trilinear, vector_at
 from navlib.transform.warp import Warp
 
 SPACINGS_MM = (2.0, 1.5, 1.15, 0.9)
@@ -25,9 +24,6 @@ BEND_MM = 0.06  # a second difference between knots, which leaves an error of ab
 _SOLVED = 5e-4  # in cells of the lattice: about 0.005 mm
 _ROWS = 32  # traced at a time, which stay in the processor's cache
 _VOXEL_TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
-
-_kernel = compiling.kernel(fastmath=True, error_model="numpy")
-_inlined = njit(fastmath=True, error_model="numpy", forceinline=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +61,13 @@ class Inverter:
     """Inverts one warp in bulk. In a fold, which has no inverse, the nearest tissue wins, and nothing fails."""
 
     def __init__(self, warp: Warp) -> None:
-        self._warp, lattice = warp, warp.lattice
-        grid = lattice.origin + lattice.spacing * np.indices(lattice.shape).T
-        self._moved_grid, self._moved_tissue = self._deform(grid.reshape(-1, 3)), self._deform(warp.tissue)
-        moves = (self._moved_grid.reshape(grid.shape) - grid) / lattice.spacing
-        self._forward = np.ascontiguousarray(moves, np.float32)
+        self._warp, self._forward = warp, warp.cell_field.astype(np.float32)
+        grid = warp.lattice.origin + warp.lattice.spacing * np.indices(warp.lattice.shape).T.reshape(-1, 3)
+        self._moved_grid, self._moved_tissue = warp.deform(grid), warp.deform(warp.tissue)
 
     def field(self, points: Floats) -> InverseField:
         """Around the organ, on a grid that is fine enough for a dense sample of the model."""
-        moved, judging = self._deform(points), np.arange(len(points)) % JUDGING == 0
+        moved, judging = self._warp.deform(points), np.arange(len(points)) % JUDGING == 0
         for spacing in SPACINGS_MM:
             field = self._solved(self._moved_tissue, spacing)
             field.even_out(moved[~judging], (points - moved)[~judging])
@@ -109,9 +103,6 @@ class Inverter:
         shifts *= lattice.spacing
         return InverseField(origin, spacing, shifts)
 
-    def _deform(self, points: Floats) -> Floats:
-        return poses.apply_inverse(self._warp.pose, self._warp.forward(points))
-
 
 def _seeds(places: Floats, shifts: Floats, shape: Indices, step: int) -> Floats:
     """The shift of the nearest tissue, at every grid point."""
@@ -123,87 +114,19 @@ def _seeds(places: Floats, shifts: Floats, shape: Indices, step: int) -> Floats:
     return shifts.astype(np.float32)[nearest[np.ix_(*((np.arange(side) + step // 2) // step for side in shape))]]
 
 
-@_inlined
-def _cell(place: float, size: int) -> tuple[Any, float]:
-    place = min(max(place, 0.0), size - 1.0)
-    index = min(int(place), size - 2)
-    return np.uint64(index), place - index
-
-
-@_inlined
-def _linear(values: Any, x: float, y: float, z: float, layer: int) -> float:
-    (i, a), (j, b), (k, c) = _cell(x, values.shape[2]), _cell(y, values.shape[1]), _cell(z, values.shape[0])
-    one = np.uint64(1)  # unsigned indices need no test for wrapping round
-    total = 0.0
-    for plane, share in ((k, 1 - c), (k + one, c)):
-        near = (1 - a) * values[plane, j, i, layer] + a * values[plane, j, i + one, layer]
-        far = (1 - a) * values[plane, j + one, i, layer] + a * values[plane, j + one, i + one, layer]
-        total += share * (near + b * (far - near))
-    return total
-
-
-@_inlined
-def _vector(field: Floats, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return _linear(field, x, y, z, 0), _linear(field, x, y, z, 1), _linear(field, x, y, z, 2)
-
-
-@_inlined
-def _volume(a: Any, b: Any, c: Any) -> float:
-    return a[0] * (b[1] * c[2] - b[2] * c[1]) - a[1] * (b[0] * c[2] - b[2] * c[0]) + a[2] * (b[0] * c[1] - b[1] * c[0])
-
-
-@_inlined
-def _with_slopes(values: Floats, x: float, y: float, z: float, layer: int) -> tuple[float, Any]:
-    """`_linear` and its gradient."""
-    (i, a), (j, b), (k, c) = _cell(x, values.shape[2]), _cell(y, values.shape[1]), _cell(z, values.shape[0])
-    one = np.uint64(1)
-    value = along_x = along_y = along_z = 0.0
-    for plane, share, sign in ((k, 1 - c, -1.0), (k + one, c, 1.0)):
-        near, far = values[plane, j, i, layer], values[plane, j + one, i, layer]
-        near_rise, far_rise = values[plane, j, i + one, layer] - near, values[plane, j + one, i + one, layer] - far
-        rise = far - near + a * (far_rise - near_rise)
-        level = near + a * near_rise + b * rise
-        value, along_z = value + share * level, along_z + sign * level
-        along_x, along_y = along_x + share * (near_rise + b * (far_rise - near_rise)), along_y + share * rise
-    within = 0 < x < values.shape[2] - 1, 0 < y < values.shape[1] - 1, 0 < z < values.shape[0] - 1
-    return value, (along_x * within[0], along_y * within[1], along_z * within[2])
-
-
-@_inlined
-def _improved(forward: Floats, x: float, y: float, z: float, shift: Any) -> tuple[float, float, float]:
-    """A point's shift by Newton's method, in the lattice's cells. A step that overshoots is halved."""
-    least, length, way = 1e30, 1.0, (0.0, 0.0, 0.0)
-    for _ in range(25):
-        u, v, w = shift[0] - length * way[0], shift[1] - length * way[1], shift[2] - length * way[2]
-        p, dp = _with_slopes(forward, x + u, y + v, z + w, 0)
-        q, dq = _with_slopes(forward, x + u, y + v, z + w, 1)
-        r, dr = _with_slopes(forward, x + u, y + v, z + w, 2)
-        miss = (u + p, v + q, w + r)
-        size = miss[0] ** 2 + miss[1] ** 2 + miss[2] ** 2
-        if size >= least:
-            length /= 2
-            continue
-        shift, least, length, way = (u, v, w), size, 1.0, miss
-        if size < _SOLVED**2:
-            break
-        a, b, c = (dp[0] + 1, dq[0], dr[0]), (dp[1], dq[1] + 1, dr[1]), (dp[2], dq[2], dr[2] + 1)
-        scale = _volume(a, b, c)
-        if abs(scale) > 1e-3:
-            way = _volume(miss, b, c) / scale, _volume(a, miss, c) / scale, _volume(a, b, miss) / scale
-    return shift
-
-
-@_kernel
+@kernel
 def _solve(first: int, last: int, shifts: Floats, forward: Floats, start: Floats, step: float) -> None:
     for k in range(first, last):
         for j in range(shifts.shape[1]):
             for i in range(shifts.shape[2]):
                 x, y, z = start[0] + step * i, start[1] + step * j, start[2] + step * k
                 seed = (np.float64(shifts[k, j, i, 0]), np.float64(shifts[k, j, i, 1]), np.float64(shifts[k, j, i, 2]))
-                shifts[k, j, i, 0], shifts[k, j, i, 1], shifts[k, j, i, 2] = _improved(forward, x, y, z, seed)
+                shifts[k, j, i, 0], shifts[k, j, i, 1], shifts[k, j, i, 2] = newton_shift(
+                    forward, x, y, z, seed, _SOLVED
+                )
 
 
-@_inlined
+@inlined
 def _affine(m: Floats, n: int, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
         m[n, 0, 0] * x + m[n, 0, 1] * y + m[n, 0, 2] * z + m[n, 0, 3],
@@ -212,31 +135,31 @@ def _affine(m: Floats, n: int, x: float, y: float, z: float) -> tuple[float, flo
     )
 
 
-@_inlined
+@inlined
 def _nearest(place: float) -> Any:
     return np.uint64(int(place + 0.5))
 
 
-@_inlined
+@inlined
 def _holds(values: Any, x: float, y: float, z: float) -> bool:
     return -0.5 < x < values.shape[2] - 0.5 and -0.5 < y < values.shape[1] - 0.5 and -0.5 < z < values.shape[0] - 0.5
 
 
-@_inlined
+@inlined
 def _traced(
     seeds: Floats, near: Any, forward: Floats, matrices: Floats, i: int, j: int, k: int
 ) -> tuple[tuple[float, float, float], bool]:
     """The model's voxel that an output voxel shows, and whether it is near enough to tissue to be solved for."""
     x, y, z = _affine(matrices, 0, i, j, k)
     a, b, c = _affine(matrices, 1, x, y, z)
-    shift = _vector(seeds, a, b, c)
+    shift = vector_at(seeds, a, b, c)
     solved = _holds(seeds, a, b, c) and near[_nearest(c), _nearest(b), _nearest(a)]
     if solved:
-        shift = _improved(forward, x, y, z, shift)
+        shift = newton_shift(forward, x, y, z, shift, _SOLVED)
     return _affine(matrices, 2, x + shift[0], y + shift[1], z + shift[2]), solved
 
 
-@_inlined
+@inlined
 def _trace_row(row: Floats, trace: Any, j: int, k: int, step: int, straight: Floats) -> None:
     """Trace every few voxels, and those between them only where tissue bends the row by more than `straight`."""
     seeds, near, forward, matrices = trace
@@ -260,13 +183,13 @@ def _trace_row(row: Floats, trace: Any, j: int, k: int, step: int, straight: Flo
             row[at, 0], row[at, 1], row[at, 2] = x, y, z
 
 
-@_kernel
+@kernel
 def _trace_rows(rows: Floats, trace: Any, top: int, k: int, step: int, straight: Floats) -> None:
     for j in range(len(rows)):
         _trace_row(rows[j], trace, top + j, k, step, straight)
 
 
-@_kernel
+@kernel
 def _fill_rows(out: Any, voxels: Any, rows: Floats, labels: bool, whole: bool) -> None:
     """Apart from the tracing, which is slow to compile, since there is one of these for each type of voxel."""
     for j in range(len(out)):
@@ -278,7 +201,7 @@ def _fill_rows(out: Any, voxels: Any, rows: Floats, labels: bool, whole: bool) -
                 if labels:
                     out[j, i, layer] = voxels[_nearest(z), _nearest(y), _nearest(x), layer]
                 else:
-                    value = _linear(voxels, x, y, z, layer)
+                    value = trilinear(voxels, x, y, z, layer)
                     out[j, i, layer] = np.floor(value + 0.5) if whole else value
 
 

@@ -11,8 +11,8 @@ from navlib import poses
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
 from navlib.model.organ import Organ
-from navlib.registration.hypotheses import Hypotheses
 from navlib.simulation.lattice import Lattice
+from navlib.transform.newton import solve_points
 
 if TYPE_CHECKING:
     from scipy.spatial import cKDTree
@@ -36,12 +36,8 @@ class Warp:
         moves = np.zeros_like(organ.lattice.nodes) if displacements is None else displacements
         return cls(organ.lattice, moves, pose, organ.tissue)
 
-    @classmethod
-    def for_hypothesis(cls, organ: Organ, hypothesis: Hypotheses) -> "Warp":
-        return cls.of(organ, hypothesis.poses[0], organ.modes.displacements(hypothesis.weights[0]))
-
     def forward(self, points: Floats) -> Floats:
-        return poses.apply(self.pose, self._deform(points))
+        return poses.apply(self.pose, self.deform(points))
 
     def inverse(self, points: Floats) -> Floats:
         """Where lobes close in on each other the air between them folds, so a search starts in the nearest tissue."""
@@ -65,30 +61,20 @@ class Warp:
             yield self.tissue, self._moved_tissue, rank
         half_cells = np.indices([2 * side for side in self.lattice.shape]).reshape(3, -1).T - 0.5
         everywhere = self.lattice.origin + half_cells * self.lattice.spacing / 2
-        tree = cKDTree(self._deform(everywhere))
+        tree = cKDTree(self.deform(everywhere))
         for rank in range(1, 30):
             yield everywhere, tree, rank
 
-    def _newton(self, found: Floats, goals: Floats) -> tuple[Floats, Mask]:
-        """Newton's method, whose step halves wherever it overshoots, and where it converged."""
-        errors, lengths = self._deform(found) - goals, np.ones(len(found))
-        for _ in range(30):
-            left = np.flatnonzero(np.abs(errors).max(axis=1, initial=0) > TOLERANCE_MM)
-            if not len(left):
-                break
-            here = errors[left] + goals[left]
-            slopes = np.stack([self._deform(found[left] + nudge) - here for nudge in 1e-4 * np.eye(3)], axis=2) / 1e-4
-            slopes[np.abs(np.linalg.det(slopes)) < 1e-3] = np.eye(3)
-            trial = found[left] - lengths[left, None] * np.linalg.solve(slopes, errors[left, :, None])[..., 0]
-            trial_errors = self._deform(trial) - goals[left]
-            better = np.vecdot(trial_errors, trial_errors) < np.vecdot(errors[left], errors[left])
-            # A step that has shrunk to nothing is stuck in a fold: take it anyway and start afresh.
-            taken = better | (lengths[left] < 0.1)
-            found[left[taken]], errors[left[taken]] = trial[taken], trial_errors[taken]
-            lengths[left] = np.where(taken, 1, lengths[left] / 2)
-        return found, np.abs(errors).max(axis=1, initial=0) <= TOLERANCE_MM
+    def _newton(self, guesses: Floats, goals: Floats) -> tuple[Floats, Mask]:
+        """The points that `deform` takes to the goals, and where Newton's method converged."""
+        origin, spacing = self.lattice.origin, self.lattice.spacing
+        shifts, cells = (np.ascontiguousarray((a - b) / spacing) for a, b in ((guesses, goals), (goals, origin)))
+        solve_points(self.cell_field, cells, shifts, 0.1 * TOLERANCE_MM / spacing)
+        found = goals + spacing * shifts
+        return found, np.abs(self.deform(found) - goals).max(axis=1, initial=0) <= TOLERANCE_MM
 
-    def _deform(self, points: Floats) -> Floats:
+    def deform(self, points: Floats) -> Floats:
+        """x + u(x), without the pose."""
         chunks = np.array_split(points, len(points) // CHUNK + 1)
         return points + np.concatenate([self.lattice.grid_interpolation(chunk) @ self._field for chunk in chunks])
 
@@ -96,7 +82,14 @@ class Warp:
     def _moved_tissue(self) -> "cKDTree":
         from scipy.spatial import cKDTree
 
-        return cKDTree(self._deform(self.tissue))
+        return cKDTree(self.deform(self.tissue))
+
+    @cached_property
+    def cell_field(self) -> Floats:
+        """u on the lattice's whole grid, as (z, y, x, 3) and in cells."""
+        return np.ascontiguousarray(
+            self._field.reshape(*self.lattice.shape, 3).transpose(2, 1, 0, 3) / self.lattice.spacing
+        )
 
     @cached_property
     def _field(self) -> Floats:

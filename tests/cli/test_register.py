@@ -14,7 +14,7 @@ import navlib
 from navlib.cli.options import spread_lists
 from navlib.io import read_target
 from navlib.io.structures import Structure
-from navlib.registration.methods import METHODS
+from navlib.registration.answers import METHODS
 from navlib.simulation.camera import Camera
 
 OWN = ["organ.vtp", "overlay.png", "registration.result", "rigid.tfm"]

@@ -63,7 +63,7 @@ def test_the_shipped_completer_beats_the_fit_and_knows_its_error(shipped, cases)
 
 def test_an_untrained_stage_is_the_gaussian_posterior(liver, fitted):
     spread = np.diag(TYPICAL_MM * np.sqrt(liver.modes.total_variances))
-    reading, body = read_fit(liver, fitted.uncertainty.fit, spread), network.Body.of(liver, spread)
+    reading, body = read_fit(fitted.posterior, fitted.given, spread), network.Body.of(liver, spread)
     step = network.predict(
         np, network.initial_weights(np.random.default_rng(0)), body, Reading(*(part[None] for part in reading))
     ).steps[0][0]
@@ -79,7 +79,7 @@ def test_torch_and_numpy_run_the_same_network(liver, fitted):
     rng, spread = np.random.default_rng(1), np.diag(TYPICAL_MM * np.sqrt(liver.modes.total_variances))
     weights = {k: w + np.float32(rng.normal(0, 0.03, w.shape)) for k, w in network.initial_weights(rng).items()}
     body = network.Body.of(liver, spread)
-    batch = Reading(*(part[None] for part in read_fit(liver, fitted.uncertainty.fit, spread)))
+    batch = Reading(*(part[None] for part in read_fit(fitted.posterior, fitted.given, spread)))
     ours = network.predict(np, weights, body, batch)
     tensors = network.Body(*map(torch.tensor, body)), Reading(*map(torch.tensor, batch))
     theirs = network.predict(torch, {name: torch.tensor(array) for name, array in weights.items()}, *tensors)

@@ -102,7 +102,7 @@ def test_the_tables_that_the_reference_points_to(pages, name, heading, module):
 
 def test_every_diagnostic_and_sensor_field_is_explained(pages):
     for name, heading, kind in (
-        ("docs/registration.md", "Trust", "navlib.registration.trust.Diagnostics"),
+        ("docs/registration.md", "Trust", "navlib.registration.diagnostics.Diagnostics"),
         ("docs/simulation.md", "Sensors", "navlib.simulation.sensors.Sensor"),
     ):
         explained = {entry for entry, _ in entries(pages[name].rows(heading))}

@@ -125,7 +125,7 @@ def test_folds_in_the_air_between_lobes_do_not_spoil_the_tissue(liver, result, t
     # Pull the air between some far nodes over itself, by moving the surface against the tissue next to it.
     turn = Rotation.from_rotvec(np.outer(nodes[:, 0] / 130, (0, 0, 1))).apply(nodes) - nodes
     warp = Warp.of(liver, result.rigid, closing + turn)
-    folded = replace(result, uncertainty=replace(result.uncertainty, stand_in=warp))
+    folded = replace(result, transform=warp)
     air = liver.solid.vertices[::10] + 25 * liver.solid.normals[::10]
     slopes = np.stack([folded.warp(air + nudge) - folded.warp(air) for nudge in 0.01 * np.eye(3)], axis=2)
     assert (np.linalg.det(slopes) < 0).any()
@@ -158,7 +158,7 @@ def test_bad_exports_are_refused(result, scan, tmp_path):
     sitk.WriteImage(image, far := tmp_path / "far.nrrd")
     for export, message in [
         (lambda: result.export_image(ct, ct), "replace this input"),
-        (lambda: result.export_image(far, tmp_path / "a.nrrd"), "far.nrrd: the organ lies outside.*--space"),
+        (lambda: result.export_image(far, tmp_path / "a.nrrd"), "far.nrrd: the organ lies outside.*model's space"),
         (lambda: result.export_image(ct, tmp_path / "a.nrrd", like=far), "far.nrrd: the organ lies outside"),
         (lambda: result.export_field(tmp_path / "field.nii"), ".nrrd"),
         (lambda: result.export_rigid(ct / "rigid.tfm"), "cannot write"),

@@ -33,11 +33,11 @@ def test_the_second_order_term_lets_a_lobe_turn_without_stretching(liver):
     assert excess(bent) < excess(linear) / 2
 
 
-def test_straighten_gives_its_own_derivative(liver):
+def test_the_linear_response_gives_its_own_derivative(liver):
     rng = np.random.default_rng(0)
     weights, nudge = rng.normal(size=(1, 60)), 1e-6 * rng.normal(size=60)
-    (before,), (bend,) = liver.modes.straighten(weights)
-    (after,), _ = liver.modes.straighten(weights + nudge)
+    (before,), (bend,) = liver.modes.linear_response(weights)
+    (after,), _ = liver.modes.linear_response(weights + nudge)
     np.testing.assert_allclose(after - before, nudge - bend @ nudge[: bend.shape[1]], atol=1e-10)
 
 

@@ -19,10 +19,9 @@ from navlib.io.files import FilePath
 from navlib.model import storage
 from navlib.model.modes import MODE_COUNT, PATCH_COUNT
 from navlib.model.organ import Organ, checked_organ
+from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
-from navlib.registration.fit import advance
 from navlib.registration.result import Registration
-from navlib.transform.warp import Warp
 
 FORMAT = storage.Format("completer", 1, "navlib prepare --learn")
 ANCHORS = 600
@@ -77,11 +76,12 @@ class AnchoredCompleter:
     @one_blas_thread()
     def completion(self, result: Registration, cloud: Floats) -> Completion:
         """The whole deformed surface, each point's place in the model, and its expected error."""
-        organ, fit = result.organ, result.uncertainty.fit
+        organ, posterior = result.organ, result.posterior
         spread, body, weights = self._stored.bound_to(organ)
-        prediction = predict(np, weights, body, Reading(*(part[None] for part in read_fit(organ, fit, spread))))
-        moved = advance(organ, fit.hypothesis, fit.evidence, FOLLOWED * prediction.steps[-1].astype(float))
-        return whole_surface(organ, Warp.for_hypothesis(organ, moved), np.exp(prediction.log_errors[0]))
+        reading = read_fit(posterior, result.given or Capture(cloud), spread)
+        prediction = predict(np, weights, body, Reading(*(part[None] for part in reading)))
+        moved = posterior.state.freed(None).stepped(FOLLOWED * prediction.steps[-1].astype(float))
+        return whole_surface(organ, moved.transform(), np.exp(prediction.log_errors[0]))
 
 
 def to_arrays(organ: Organ, spread: Floats, weights: Weights, validation: Validation) -> Arrays:

@@ -22,10 +22,7 @@ from navlib.io.files import FilePath
 from navlib.io.resuming import cached_map
 from navlib.model.modes import PATCH_COUNT
 from navlib.model.organ import Organ, checked_organ
-from navlib.registration.fit import Ranking
-from navlib.registration.methods import conclude
-from navlib.registration.result import Registration
-from navlib.registration.uncertainty import Uncertainty
+from navlib.registration.answers import answer
 from navlib.simulation.dataset import CASES, HEADER
 from navlib.simulation.generation import simulate
 from navlib.simulation.simulator import Recipe
@@ -97,18 +94,16 @@ def _basis_mark(organ: Organ) -> int:
 
 def _example(rehearsals: Rehearsals, spread: Floats, number: int) -> tuple[Floats, ...]:
     """A reading, and how far each mark is from where the fit put it, in the model's frame."""
-    _, fit, truth = rehearsals[number]
-    hypothesis = fit.hypothesis
-    placed = rehearsals.marks + rehearsals.modes @ hypothesis.weights[0]
-    misses = (poses.apply_inverse(hypothesis.poses[0], truth) - placed).astype(np.float32)
-    return *read_fit(rehearsals.organ, fit, spread), misses
+    problem, fitted, truth = rehearsals[number]
+    misses = ((truth - fitted.warp(rehearsals.marks)) @ fitted.rigid[:3, :3]).astype(np.float32)
+    return *read_fit(fitted.posterior, problem.capture, spread), misses
 
 
 def _trial(rehearsals: Rehearsals, number: int) -> tuple[Floats, ...]:
     """The error without and with the completer, by the very calls that `register` makes."""
-    organ, (capture, fit, truth) = rehearsals.organ, rehearsals[number]
-    fitted = Registration.judged(Uncertainty(organ, fit, Ranking.alone(fit.hypothesis)), capture.landmarks)
-    completed = conclude("elastic", fitted, capture, AnchoredCompleter(organ).completion(fitted, capture.points))
+    problem, fitted, truth = rehearsals[number]
+    completion = AnchoredCompleter(rehearsals.organ).completion(fitted, problem.capture.points)
+    completed = answer(problem, "elastic", fitted, completion)
     misses = (result.warp(rehearsals.marks) - truth for result in (fitted, completed))
     return tuple(np.linalg.norm(miss[PATCH_COUNT:], axis=1).mean() for miss in misses)
 

@@ -1,5 +1,6 @@
 """What the anchored network is told: the capture's measurements of the deformation, and where the fit put loads."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,13 @@ from scipy.spatial.distance import cdist
 from navlib.arrays import Floats
 from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
 from navlib.model.organ import Organ
-from navlib.model.samples import REGION_COUNT, frames_around
-from navlib.registration.fit import STEP_PRECISION, Fit, seen_regions
+from navlib.model.samples import frames_around
+from navlib.registration.capture import Capture
+from navlib.registration.optimiser import TWIST_PRECISION
+from navlib.registration.posterior import Posterior
+from navlib.registration.prior import LoadPrior
+from navlib.registration.settings import Level, Settings
+from navlib.registration.terms.surface import FACING, SurfaceTerm, surface_report
 from navlib.simulation.sampling import unit
 
 MEASUREMENTS = 80
@@ -32,22 +38,26 @@ class Reading(NamedTuple):
     sliding: Floats  # (6, modes) the twist that keeps the organ on the capture as the weights change
 
 
-def read_fit(organ: Organ, fit: Fit, spread: Floats) -> Reading:
+def read_fit(posterior: Posterior, capture: Capture, spread: Floats) -> Reading:
     """`spread` is a square root of the simulations' covariance of z."""
-    evidence = fit.evidence
-    (response,), (bend,) = organ.modes.straighten(fit.hypothesis.weights)
+    organ, surface = (
+        posterior.state.organ,
+        SurfaceTerm(capture, Settings()).linearise(posterior.state.freed(None), Level()),
+    )
+    report = surface_report(surface)
+    (response,), (bend,) = organ.modes.linear_response(posterior.state.weights)
     k = bend.shape[1]
     bend = bend @ np.linalg.inv(np.eye(k) - bend[:k])
-    (information,), (gradient,) = evidence.information, evidence.gradient
-    sliding = -np.linalg.solve(information[:6, :6] + np.diag(STEP_PRECISION), information[:6, 6:])
+    (information,), (gradient,) = np.asarray(surface.information), np.asarray(surface.gradient)
+    sliding = -np.linalg.solve(information[:6, :6] + np.diag(TWIST_PRECISION), information[:6, 6:])
     weights = spread + bend @ spread[:k]
     steps = np.vstack([sliding @ weights, weights])
     precisions, axes = np.linalg.eigh(steps.T @ information @ steps)
     precisions, axes = precisions[-MEASUREMENTS:].clip(1e-3), axes[:, -MEASUREMENTS:]
     rows = np.linalg.solve(spread.T, axes).T
     values = rows @ response + gradient @ steps @ axes / precisions
-    quality = np.log([evidence.noise[0] + 0.1, evidence.misfit[0] / 0.3, (evidence.beliefs.sum() + 1) / 2000])
-    loads = _describe_loads(organ, fit, response)
+    quality = np.log([report.noise[0] + 0.1, report.misfit[0] / 0.3, (report.inlier_weights.sum() + 1) / 2000])
+    loads = _describe_loads(organ, posterior, response)
     parts = response, rows, values, np.log(precisions), quality, *loads, bend, sliding
     return Reading(*(part.astype(np.float32) for part in parts))
 
@@ -59,15 +69,18 @@ def neighbourhoods(organ: Organ) -> Floats:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _describe_loads(organ: Organ, fit: Fit, response: Floats) -> tuple[Floats, Floats, Floats]:
+def _describe_loads(organ: Organ, posterior: Posterior, response: Floats) -> tuple[Floats, Floats, Floats]:
     """No feature depends on the model's axes, so what is learned of one patch serves them all."""
     points, normals = organ.samples.points[:PATCH_COUNT], organ.samples.normals[:PATCH_COUNT]
-    prior, view, seen = fit.prior, unit(fit.hypothesis.views[0]), seen_regions(fit.evidence)
+    view, seen = unit(posterior.state.blocks[FACING][0]), posterior.seen
+    prior = replace(
+        LoadPrior.for_view(organ, Settings(), seen), variances=posterior.load_variances, size=posterior.load_size
+    )
     variances = prior.variances * (prior.size / TYPICAL_MM) ** 2
     facing = frames_around(normals) @ view
     pulls = (prior.precision @ response @ organ.modes.response_matrix).reshape(-1, 3) * TYPICAL_MM
-    moves = organ.region_modes[:PATCH_COUNT] @ fit.hypothesis.weights[0] / 10
-    gaps = cdist(points, organ.samples.points[:REGION_COUNT][seen]).min(axis=1, initial=200)
+    moves = organ.region_modes[:PATCH_COUNT] @ posterior.state.weights[0] / 10
+    gaps = cdist(points, organ.samples.points[: len(seen)][seen]).min(axis=1, initial=200)
     features = [
         np.log(variances + 1e-3) / 2,
         np.log(neighbourhoods(organ) @ variances + 1e-3) / 2,

@@ -7,7 +7,9 @@ from navlib.arrays import Floats, Indices
 from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
 from navlib.model.organ import Organ
 from navlib.registration.capture import Capture, thin
-from navlib.registration.fit import Fit, contest, fit_elastic
+from navlib.registration.fitting import fit_deformable, rank
+from navlib.registration.problem import Problem
+from navlib.registration.result import Registration
 from navlib.simulation.dataset import Dataset
 from navlib.simulation.sampling import log_uniform, sample_inside, smooth_field
 from navlib.simulation.sensors import Noise, Sensor, capture
@@ -36,7 +38,7 @@ class Rehearsals:
         self.modes = organ.modes_at(self.marks)
         self._to_marks = dataset.lattice.interpolation(self.marks)
 
-    def __getitem__(self, number: int) -> tuple[Capture, Fit, Floats]:
+    def __getitem__(self, number: int) -> tuple[Problem, Registration, Floats]:
         """A capture, its fit, and where the marks truly are. The fit starts near the truth: no pose is learned."""
         rng, solid = np.random.default_rng([*self._seed, number]), self.organ.solid
         case = self._dataset[int(self._cases[number % len(self._cases)])]
@@ -45,8 +47,9 @@ class Rehearsals:
         surface = case.surface + wander[:, None] * solid.normals
         front = case.front if rng.random() < FRONTAL_SHARE else None
         known = Capture(thin(capture(surface, solid.faces, random_sensor(rng), rng, front).cloud))
-        fit = fit_elastic(self.organ, known, contest(self.organ, known, case.rigid[None]).best)
-        return known, fit, self.marks + self._to_marks @ case.displacements
+        ranking = rank(problem := Problem(self.organ, known), case.rigid[None])
+        fitted = Registration.of(problem, fit_deformable(problem, ranking.best), ranking)
+        return problem, fitted, self.marks + self._to_marks @ case.displacements
 
     def spread(self) -> Floats:
         """A square root of the covariance of the cases' linear responses."""
@@ -62,7 +65,7 @@ class Rehearsals:
             case = self._dataset[int(number)]
             moved = poses.apply_inverse(case.rigid, points + to_points @ case.displacements)
             weights.append(project @ (moved - points).ravel())
-        responses, _ = organ.modes.straighten(np.array(weights))
+        responses, _ = organ.modes.linear_response(np.array(weights))
         # One case's worth of the organ's own prior makes it definite however few the cases.
         scatter = responses.T @ responses + np.diag(TYPICAL_MM**2 * organ.modes.total_variances)
         return np.linalg.cholesky(scatter / (len(responses) + 1))

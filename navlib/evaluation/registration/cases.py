@@ -12,8 +12,8 @@ from navlib.errors import NavlibError
 from navlib.io import arguments
 from navlib.io.files import FilePath
 from navlib.model.organ import Organ, checked_organ
+from navlib.registration.answers import Completer
 from navlib.registration.capture import Capture, check_usable, thin
-from navlib.registration.completing import Completer
 
 SURFACE_POINTS = 8192
 ASTRAY_MM = 30.0

@@ -12,9 +12,10 @@ from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.evaluation.registration.cases import Trial
 from navlib.model.organ import Organ
-from navlib.registration.completing import Completer, Completion
-from navlib.registration.locating import locate
-from navlib.registration.methods import conclude
+from navlib.registration.answers import Completer, answer
+from navlib.registration.completing import Completion
+from navlib.registration.method import solve
+from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
 
 SEEN_MM = 20.0  # a target this close to the captured surface is in the seen region
@@ -57,12 +58,12 @@ def score(
 ) -> Iterator[tuple[str, str, Score]]:
     """The steps of `navlib.register` for each completer and its methods. Shared steps run once, and count for all."""
     capture = replace(trial.capture)  # without what it has cached, which would not be timed
-    fitted, fit_seconds = _timed(locate, organ, capture)
-    seen = ops.knn(trial.truth, capture.outline, 1)[0][:, 0] < SEEN_MM
+    fitted, fit_seconds = _timed(solve, problem := Problem(organ, capture))
+    seen = ops.knn(trial.truth, capture.keypoints, 1)[0][:, 0] < SEEN_MM
     for name, (completer, methods) in jobs.items():
         (completion, refusal), seconds = _timed(_complete, completer, fitted, capture.points)
         for method in methods:
-            result, own_seconds = _timed(conclude, method, fitted, capture, completion)
+            result, own_seconds = _timed(answer, problem, method, fitted, completion)
             moved, warp_seconds = _timed(result.warp, trial.targets)
             errors = np.linalg.norm(moved - trial.truth, axis=1)
             figures = Score(

@@ -18,8 +18,7 @@ from navlib.evaluation.registration.statistics import NONE, TRUTH, Results, Row
 from navlib.evaluation.registration.store import Store, code_digest, digest
 from navlib.io.files import FilePath, input_file, reading
 from navlib.registration import baselines
-from navlib.registration.completing import Completer
-from navlib.registration.methods import METHODS
+from navlib.registration.answers import METHODS, Completer
 
 BUILT_IN = (NONE, "elastic", "anchored", TRUTH)
 

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from navlib._runtime.extras import install_advice
 from navlib.arrays import Floats
-from navlib.errors import NavlibError
+from navlib.errors import MissingExtraError
 from navlib.model.organ import Organ
 from navlib.registration.baselines.filling import target_points
 from navlib.registration.capture import Capture
@@ -29,7 +29,7 @@ def check_available(method: str) -> None:
             mend = install_advice(extra)
             if "libusb" in str(error):
                 mend = "On Debian or Ubuntu, run: sudo apt-get install libusb-1.0-0"
-            raise NavlibError(
+            raise MissingExtraError(
                 f"The method {method!r} needs {package}, which does not load ({error}). {mend}"
             ) from error
 

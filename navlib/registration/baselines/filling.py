@@ -22,9 +22,9 @@ def target_points(capture: Capture, completion: Completion | None) -> Floats:
 
 
 def few_points(capture: Capture, completion: Completion | None, count: int) -> Floats:
-    """The same in about `count` points at most, with the capture's even, denoised outline in its place."""
+    """The same in about `count` points at most, with the capture's even, denoised keypoints in its place."""
     points, shares = _weighed(capture, completion)
-    return _filled(capture.outline[: round(count / (1 + shares.sum()))], points, shares)
+    return _filled(capture.keypoints[: round(count / (1 + shares.sum()))], points, shares)
 
 
 def _weighed(capture: Capture, completion: Completion | None) -> tuple[Floats, Floats]:

@@ -4,11 +4,11 @@ import numpy as np
 
 from navlib.arrays import Floats, Indices
 from navlib.model.samples import GRID_MM
-from navlib.registration.matching import kernel
+from navlib.registration.terms.correspondence import kernel
 
 
 @kernel
-def settle(
+def coarse_icp(
     first: int,
     stop: int,
     rotations: Floats,

@@ -1,4 +1,4 @@
-"""Match captured points to the deformed surface, never the reverse, and pool what they say by region."""
+"""Closest-point correspondences from the captured points to the deformed surface, and their means by region."""
 
 import numpy as np
 
@@ -33,8 +33,8 @@ def _deform(frames: Floats, nodes: Indices, weights: Floats, displacements: Floa
 def match(
     points: Floats,
     displacements: Floats,
-    eyes: Floats,
-    shyness: Floats,
+    viewpoints: Floats,
+    backface_penalties: Floats,
     frames: Floats,
     nodes: Indices,
     weights: Floats,
@@ -43,7 +43,7 @@ def match(
 ) -> tuple[Indices, Floats, Floats, Floats]:
     """Each point's region, and the normal, signed distance and squared gap to its sample, for each hypothesis.
 
-    A sample costs its squared distance, and up to `shyness` more if it faces away from the eye.
+    A sample costs its squared distance, and up to `backface_penalties` more if it faces away from the viewpoint.
     With no columns in `nearby`, only region centres are matched.
     """
     count, size = points.shape[:2]
@@ -57,11 +57,13 @@ def match(
     for h in range(count):
         _deform(frames, nodes, weights, displacements[h], surface)
         for j in range(len(xs)):
-            vx, vy, vz = eyes[h, 0] - xs[j], eyes[h, 1] - ys[j], eyes[h, 2] - zs[j]
+            vx, vy, vz = viewpoints[h, 0] - xs[j], viewpoints[h, 1] - ys[j], viewpoints[h, 2] - zs[j]
             facing = (surface[3, j] * vx + surface[4, j] * vy + surface[5, j] * vz) / np.sqrt(
                 vx * vx + vy * vy + vz * vz
             )
-            penalties[j] = shyness[h] * min(max(np.float32(0.2) - facing - facing, np.float32(0)), np.float32(1))
+            penalties[j] = backface_penalties[h] * min(
+                max(np.float32(0.2) - facing - facing, np.float32(0)), np.float32(1)
+            )
         for i in range(size):
             x, y, z = points[h, i, 0], points[h, i, 1], points[h, i, 2]
             # Positive floats sort as their bits do, and a minimum of integers vectorises where argmin does not.
@@ -91,11 +93,11 @@ def pool(
     regions: Indices,
     normals: Floats,
     residuals: Floats,
-    beliefs: Floats,
+    inlier_weights: Floats,
     region_modes: Floats,
     mode_count: int,
 ) -> tuple[Floats, Floats, Floats, Indices]:
-    """One equation for each region seen: Jacobian rows, mean residuals, total belief, and each point's row.
+    """One equation for each region seen: Jacobian rows, mean residuals, total weight, and each point's row.
 
     The unknowns are a twist and the mode weights.
     """
@@ -120,7 +122,7 @@ def pool(
     totals = np.zeros((count, height), np.float32)
     for h in range(count):
         for i in range(size):
-            row, w = rows[h, i], beliefs[h, i]
+            row, w = rows[h, i], inlier_weights[h, i]
             x, y, z = arms[h, i, 0], arms[h, i, 1], arms[h, i, 2]
             nx, ny, nz = w * normals[h, i, 0], w * normals[h, i, 1], w * normals[h, i, 2]
             for column, value in enumerate((y * nz - z * ny, z * nx - x * nz, x * ny - y * nx, nx, ny, nz)):

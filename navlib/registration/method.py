@@ -1,0 +1,29 @@
+"""The whole method, from a capture in any pose to a deformable registration with its verdict."""
+
+import numpy as np
+
+from navlib._runtime.blas import one_blas_thread
+from navlib.errors import NavlibError
+from navlib.registration.fitting import fit_deformable, rank
+from navlib.registration.problem import Problem
+from navlib.registration.result import Registration
+from navlib.registration.search import search_poses
+from navlib.registration.trust import pose_in_doubt
+
+
+@one_blas_thread()
+def solve(problem: Problem) -> Registration:
+    """Search, rank, fit and judge. Without `initial`, an untrusted result in a doubtful pose gets the next search."""
+    searches = problem.settings.searches[: None if problem.capture.initial is None else 1]
+    proposed = np.concatenate([term.propose() for term in problem.terms])
+    earlier = proposed[:0]
+    if not (searches or len(proposed)):
+        raise NavlibError("The settings have no search, so give a start: `initial`, or three or more `landmarks`.")
+    for search in searches or (None,):
+        found = search_poses(problem, search) if search else proposed[:0]
+        ranking = rank(problem, np.concatenate([earlier, proposed, found]))
+        result = Registration.of(problem, fit_deformable(problem, ranking.best), ranking)
+        if result.trusted or not pose_in_doubt(result.diagnostics, problem.settings):
+            break
+        earlier = ranking.states.poses
+    return result

@@ -1,0 +1,53 @@
+"""What is known of the pose beforehand. Costs are bounded: a hint settles a tie, and a better fit overrules it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from navlib import poses
+from navlib.arrays import Floats
+from navlib.registration.settings import Level
+from navlib.registration.state import State
+from navlib.registration.term import Linearisation, Term, normal_equations
+from navlib.registration.terms.surface import FACING
+from navlib.simulation.sampling import unit
+
+HINT_COST = 40.0  # the most that a hint adds to a rival's cost
+POINTS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class InitialPoseTerm(Term):
+    """A few points of the surface lie near where a rough pose puts them, unless the pose is wrong altogether."""
+
+    pose: Floats
+    deviation: float
+    name: str = "initial"
+
+    def linearise(self, state: State, level: Level) -> Linearisation:
+        misses, agreement = self._compare(state)
+        jacobians = state.jacobians(state.organ.samples.points[:POINTS], state.organ.region_modes[:POINTS])
+        equations = normal_equations(jacobians, misses, agreement[:, None] / self.deviation**2)
+        return Linearisation(*equations, HINT_COST * (1 - agreement), overstatement=None)
+
+    def cost(self, state: State, level: Level) -> Floats:
+        return HINT_COST * (1 - self._compare(state)[1])
+
+    def propose(self) -> Floats:
+        return self.pose[None]
+
+    def _compare(self, state: State) -> tuple[Floats, Floats]:
+        misses = poses.apply(self.pose, state.organ.samples.points[:POINTS]) - state.region_centres(POINTS)
+        return misses, np.exp(-np.vecdot(misses, misses).mean(axis=1) / (2 * (2 * self.deviation) ** 2))
+
+
+@dataclass(frozen=True, eq=False)
+class LineOfSightTerm(Term):
+    """The surface that was seen faces the sensor."""
+
+    direction: Floats  # from the capture to the sensor
+    name: str = "sensor"
+
+    def linearise(self, state: State, level: Level) -> Linearisation:
+        towards = unit(self.direction) @ state.poses[:, :3, :3]
+        return Linearisation(cost=HINT_COST * np.clip(-4 * np.vecdot(state.block(FACING, 3), towards), 0, 1))
