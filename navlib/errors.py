@@ -2,7 +2,17 @@
 
 
 class NavlibError(Exception):
-    """Every error that a user can cause. A bad argument raises this class itself."""
+    """Every error that a user can cause. Its message names the bad value, the cause and the mend.
+
+    A bad argument raises this class itself. A parameter's name stands in backticks.
+
+    Example:
+        >>> try:
+        ...     navlib.Organ.load("absent.organ")
+        ... except navlib.NavlibError as error:
+        ...     type(error).__name__
+        'FileError'
+    """
 
 
 class FileError(NavlibError):

@@ -7,7 +7,7 @@ import sys
 
 
 def install_advice(extra: str) -> str:
-    """Names the extra's packages: navlib is not on PyPI, and its wheel or its folder may be long gone."""
+    """The command that installs an extra. It names the packages: navlib is not on PyPI, and its wheel may be gone."""
     from importlib import metadata
 
     try:

@@ -91,7 +91,7 @@ def _liver(
         name = str(name or "anchored")
         completer, organ = liver.shipped_completer(name), liver.built_in_organ()  # type: ignore[assignment]
     if cloud is None:
-        viewer = liver.compare(liver.operate(organ, seed), completer, name)
+        viewer = liver.compare(liver.simulate_operation(organ, seed), completer, name)
     else:
         viewer = Viewer(navlib.register(organ, cloud, completer=completer))
     assert viewer.result

@@ -38,7 +38,7 @@ def with_options(message: str) -> str:
     """A message of the library's, with each parameter that the running command has an option for as that option."""
 
     def translate(found: re.Match[str]) -> str:
-        words = []
+        words: list[str] = []
         for name, _, value in (part.partition("=") for part in found["names"].split(", ")):
             name = _OPTION_NAMES.get(name, name).replace("_", "-")
             options = [option for option in (f"--{found['prefix']}-{name}", f"--{name}") if option in _options.get()]

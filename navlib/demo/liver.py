@@ -19,7 +19,7 @@ from navlib.simulation.sampling import sample_inside
 from navlib.simulation.sensors import Sensor, capture
 from navlib.simulation.simulator import Recipe, Simulator
 from navlib.view import LAYERS, Pane, Viewer
-from navlib.view.anatomy import Anatomy
+from navlib.view.parts import DrawnModel
 from navlib.view.scene import DEFORMED, RIGID, Scene, Truth
 
 ANTERIOR = (0.0, -1.0, 0.0)
@@ -28,7 +28,7 @@ SIZE = (1500, 960)
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Operation:
     """A simulated operation, and points all through the organ to score by."""
 
     organ: navlib.Organ
@@ -58,19 +58,19 @@ def shipped_completer(name: str) -> Completer | str:
     return completion.load(WEIGHTS / f"liver_{name}.safetensors")
 
 
-def operate(organ: navlib.Organ, seed: int) -> Case:
+def simulate_operation(organ: navlib.Organ, seed: int) -> Operation:
     """Deform the organ as a neo-Hookean solid, and record its front with a noisy camera in an unknown pose."""
     rng = np.random.default_rng(seed)
     deformation = Simulator(organ.solid).deform(rng, Recipe(("instruments",), size=(6.0, 8.0), front=ANTERIOR))
     seen = capture(deformation.warp(organ.solid.vertices), organ.solid.faces, Sensor(visible=0.3), rng, ANTERIOR)
     print(f"Deformed it with instruments, and captured {seen.visible:.0%} of its surface in a random pose.", flush=True)
     targets = sample_inside(organ.solid, TARGETS, 0)
-    return Case(
+    return Operation(
         organ, seen.cloud, seen.visible, lambda points: poses.apply(seen.pose, deformation.warp(points)), targets
     )
 
 
-def compare(case: Case, completer: Completer | str, name: str) -> Viewer:
+def compare(case: Operation, completer: Completer | str, name: str) -> Viewer:
     """Register by every installed method without and with the completer, print the errors, and lay out the chain."""
     before = navlib.register(case.organ, case.cloud, completer=None)
     start = time.perf_counter()
@@ -116,8 +116,8 @@ def _installed_methods() -> tuple[list[str], dict[str, str]]:
     return [method for method in METHODS if method not in missing], missing
 
 
-def _chain(case: Case, before: navlib.Registration, after: navlib.Registration, name: str) -> list[Pane]:
-    surface_error = Scene(Anatomy(case.organ), after, truth=case.truth).completion_errors.mean()
+def _chain(case: Operation, before: navlib.Registration, after: navlib.Registration, name: str) -> list[Pane]:
+    surface_error = Scene(DrawnModel(case.organ), after, truth=case.truth).completion_errors.mean()
     print(f"The completed surface lies {surface_error:.1f} mm from the true one on average.")
     aligned = set(LAYERS) - {"completion", "capture"}
     without, helped = (f"mean target error {case.errors(result).mean():.1f} mm" for result in (before, after))
@@ -137,5 +137,5 @@ def _chain(case: Case, before: navlib.Registration, after: navlib.Registration, 
     ]
 
 
-def _cell(case: Case, result: navlib.Registration) -> str:
+def _cell(case: Operation, result: navlib.Registration) -> str:
     return f"{'' if result.trusted else '*'}{case.errors(result).mean():.1f}"

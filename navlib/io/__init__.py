@@ -1,4 +1,7 @@
-"""Files in and out. Units and frames end here: whatever is returned is in millimetres and LPS."""
+"""Read and write the user's files. Whatever their units and frame, all that is returned is in millimetres and LPS.
+
+[Files](files.md) lists what each reader takes. A missing, damaged or ambiguous file raises `navlib.FileError`.
+"""
 
 from navlib.io.clouds import read_capture, read_cloud
 from navlib.io.conventions import Convention

@@ -39,17 +39,43 @@ class View(NamedTuple):
 
 
 def read_cloud(source: Source, *, units: str | None = None, space: str | None = None) -> Floats:
-    """Read (n, 3) points in millimetres and LPS, without the rows that hold NaN or infinity. n may be zero.
+    """Read an intra-operative point cloud.
 
-    `source` is an (n, 3) or (height, width, 3) array, a PyVista mesh, a path or a DepthImage. A list of these, in
-    which each may be paired with its camera's 4x4 pose in millimetres, is read as one. `units` and `space` describe a
-    source that does not say which it uses. An array that needs no change is returned itself, not copied.
+    Args:
+        source: An (n, 3) or (height, width, 3) array, a PyVista mesh, a path or a `DepthImage`. A list of these is read
+            as one cloud, and each item may be paired with its camera's 4x4 pose in millimetres.
+        units: `"mm"`, `"cm"`, `"m"` or `"um"`, for a source that [does not state its own](files.md#units-and-frames).
+        space: `"LPS"` or `"RAS"`, likewise.
+
+    Returns:
+        (n, 3) points, without the rows that held NaN or infinity; n may be zero. An array that needs no change is
+        returned itself, not copied.
+
+    Example:
+        >>> navlib.io.read_cloud([[0.01, 0.02, 0.03]], units="m", space="RAS").tolist()
+        [[-10.0, -20.0, 30.0]]
     """
     return read_capture(source, units=units, space=space)[0]
 
 
 def read_capture(source: Source, *, units: str | None = None, space: str | None = None) -> tuple[Floats, Floats | None]:
-    """The points that `read_cloud` gives, and where the camera stood, if that is known and is one place."""
+    """Read a point cloud together with its camera's position.
+
+    Args:
+        source: As for `read_cloud`.
+        units: `"mm"`, `"cm"`, `"m"` or `"um"`, for a source that [does not state its own](files.md#units-and-frames).
+        space: `"LPS"` or `"RAS"`, likewise.
+
+    Returns:
+        The (n, 3) points, and the camera's position, or `None` unless all of them were seen from one known place.
+
+    Example:
+        >>> pose = np.eye(4)
+        >>> pose[:3, 3] = (0, -300, 0)
+        >>> points, position = navlib.io.read_capture(([[0, 0, 100]], pose))
+        >>> points.tolist(), position.tolist()
+        ([[0.0, -300.0, 100.0]], [0.0, -300.0, 0.0])
+    """
     views = read_views(source, units=units, space=space)
     return views[0].points if len(views) == 1 else np.concatenate([view.points for view in views]), one_position(views)
 

@@ -15,7 +15,16 @@ AXIS_SIGNS = {"LPS": (1.0, 1.0, 1.0), "RAS": (-1.0, -1.0, 1.0)}
 
 @dataclass(frozen=True)
 class Convention:
-    """Units and anatomical axes. The default is navlib's own."""
+    """The units and anatomical axes of some coordinates. The default is navlib's own.
+
+    Args:
+        units: `"mm"`, `"cm"`, `"m"` or `"um"`.
+        space: `"LPS"`, with x to the patient's left, y to the back and z to the head; or `"RAS"`, with x and y negated.
+
+    Example:
+        >>> navlib.io.Convention("cm", "RAS").to_navlib([1, 2, 3]).tolist()
+        [-10.0, -20.0, 30.0]
+    """
 
     units: str = "mm"
     space: str = "LPS"
@@ -41,7 +50,11 @@ class Convention:
         return MM_PER_UNIT[self.units] * np.array(AXIS_SIGNS[self.space])
 
     def to_navlib(self, points: Floats) -> Floats:
-        """Points (..., 3) of this convention, in millimetres and LPS."""
+        """Convert to millimetres and LPS.
+
+        Args:
+            points: (..., 3) in this convention.
+        """
         if self == Convention():
             return np.ascontiguousarray(points, dtype=np.float64)
         # One pass with a scalar is several times faster on a depth frame than broadcasting three factors.
@@ -52,7 +65,11 @@ class Convention:
         return scaled
 
     def from_navlib(self, points: Floats) -> Floats:
-        """Points (..., 3) in millimetres and LPS, in this convention."""
+        """Convert to this convention.
+
+        Args:
+            points: (..., 3) in millimetres and LPS.
+        """
         return points / self.factors
 
 

@@ -25,9 +25,17 @@ _CAMERA_MM = (5.0, 20_000.0)  # from the origin, unless exactly on it: any other
 class DepthImage:
     """One undistorted frame of a depth camera, whose own frame has x to the right, y down and z ahead.
 
-    `depth` is (height, width), along z, and zero or NaN where unknown. `units` are its own: "mm", "cm", "m", or the
-    millimetres in one count. `intrinsics` are a 3x3 matrix or (fx, fy, cx, cy), in pixels. `mask` is non-zero on the
-    organ. `pose` is 4x4, camera to patient, in millimetres.
+    Args:
+        depth: (height, width) distances along z. Zero, NaN, infinity and the largest integer mean unknown.
+        intrinsics: A 3x3 camera matrix K or `(fx, fy, cx, cy)`, in pixels of this image.
+        mask: (height, width), non-zero on the organ.
+        pose: 4x4, camera to patient, in millimetres. Without it, the patient's frame is the camera's.
+        units: Of `depth` alone: `"mm"`, `"cm"`, `"m"`, or the millimetres in one count.
+
+    Example:
+        >>> image = navlib.io.DepthImage(np.full((48, 64), 0.25), (60, 60, 32, 24), units="m")
+        >>> image.points()[0].round(1).tolist()
+        [-133.3, -100.0, 250.0]
     """
 
     depth: ArrayLike
@@ -48,7 +56,18 @@ class DepthImage:
         pose: ArrayLike | None = None,
         units: str | float | None = None,
     ) -> "DepthImage":
-        """From a 16-bit PNG, a TIFF or an NPY file, a file of intrinsics, and a mask that is black off the organ."""
+        """Read a depth image from [files](files.md#depth-images).
+
+        Args:
+            depth: A 16-bit PNG, a TIFF or an NPY file.
+            intrinsics: A text, NPY or JSON file with the camera's intrinsics.
+            mask: A picture that is black off the organ.
+            pose: 4x4, camera to patient, in millimetres.
+            units: Of the depths.
+
+        Example:
+            >>> image = navlib.io.DepthImage.read("depth.png", "intrinsics.txt", "mask.png")
+        """
         pixels = _read_pixels(input_file(depth, "depth image", DEPTH_SUFFIXES))
         camera = read_intrinsics(intrinsics, pixels.shape)
         chosen = None if mask is None else _read_mask(input_file(mask, "mask", DEPTH_SUFFIXES))
@@ -58,7 +77,7 @@ class DepthImage:
             raise FileError(f"{depth}: {error}") from error
 
     def points(self) -> Floats:
-        """(n, 3) in millimetres: a point for each pixel that has a depth and is not masked out."""
+        """The (n, 3) point cloud in millimetres: a point for each pixel that has a depth and is not masked out."""
         depth, camera, mask, millimetres = self._checked()
         # Cameras mark a missing depth with zero, NaN, or the largest value that they can store.
         known = (depth > 0) & (depth < (np.inf if depth.dtype.kind == "f" else np.iinfo(depth.dtype).max))

@@ -95,7 +95,18 @@ def _writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic_path(path: FilePath) -> Iterator[Path]:
-    """Yield a temporary path of the same name, which replaces `path` only if the block succeeds."""
+    """Write a file whole or not at all.
+
+    Args:
+        path: The file to write. Its folder is made if need be.
+
+    Yields:
+        A temporary path of the same name, which replaces `path` only if the block succeeds.
+
+    Example:
+        >>> with navlib.io.atomic_path("targets.npy") as temporary:
+        ...     np.save(temporary, result.warp(targets))
+    """
     path = Path(path).expanduser()
     with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -106,10 +117,21 @@ def atomic_path(path: FilePath) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(folder: FilePath, *, index: str, replaces: Collection[str] = ()) -> Iterator[Path]:
-    """Yield an empty folder, whose entries move into `folder` only if the block succeeds.
+    """Write a set of files whole or not at all. What killed calls left behind is removed.
 
-    The entries named in `replaces` are removed, and no other is touched. The file named `index` leaves first and
-    arrives last, so whoever finds it finds the whole set that it describes. What killed calls left is removed too.
+    Args:
+        folder: Where the files go.
+        index: The name of the file that describes the set. It leaves first and arrives last, so whoever finds it finds
+            the whole set.
+        replaces: The entries of `folder` to remove. No other is touched.
+
+    Yields:
+        An empty folder, whose entries move into `folder` only if the block succeeds.
+
+    Example:
+        >>> with navlib.io.atomic_folder("notes", index="index.txt") as new:
+        ...     np.savetxt(new / "pose.txt", result.rigid)
+        ...     size = (new / "index.txt").write_text("pose.txt")
     """
     folder = Path(folder).expanduser()
     with _writing(folder):

@@ -21,7 +21,7 @@ def check_count(path: Path, count: int, packed: bool = False) -> None:
 
 
 def check_header(path: Path) -> None:
-    """For STL, Gmsh, PCD and VTK's formats. Call it within `reading`."""
+    """Refuse an STL, Gmsh, PCD or VTK file whose header declares too much. Call it within `reading`."""
     suffix = suffix_of(path)
     with path.open("rb") as file:
         text = file.read(-1 if suffix in (".vtp", ".vtu") else HEADER_BYTES)

@@ -13,10 +13,10 @@ import numpy as np
 
 from navlib.arrays import Floats, Indices, Mask
 from navlib.errors import FileError
-from navlib.io import belonging
 from navlib.io.conventions import MM_PER_UNIT
 from navlib.io.files import reading, suffix_of
 from navlib.io.images import MAX_LABELS, read_image, segment_fields, voxels_of
+from navlib.io.segments import ATTACHED, Box, absorb, contact, needed_contact
 
 if TYPE_CHECKING:
     import pyvista as pv
@@ -94,10 +94,10 @@ class LabelMap:
         # In rounds, since a tumour's core touches only the tumour.
         while found := self._enclosed(solid, [main, *parts]):
             for segment in found:
-                belonging.absorb(solid, self._mask(segment), self._boxes[segment], self._spacing_mm)
+                absorb(solid, self._mask(segment), self._boxes[segment], self._spacing_mm)
             parts += found
         # What is left may be a neighbour or a bulging tumour. It adds no tissue, but it is not lost.
-        return self._surface(solid, np.zeros(3)), parts + self._enclosed(solid, [main, *parts], belonging.ATTACHED)
+        return self._surface(solid, np.zeros(3)), parts + self._enclosed(solid, [main, *parts], ATTACHED)
 
     def surface(self, segment: Segment) -> pv.PolyData:
         return self._surface(self._mask(segment), np.array([along.start for along in self._boxes[segment]]))
@@ -107,9 +107,9 @@ class LabelMap:
         for segment, box in self._boxes.items():
             # A map of two nameless labels is an organ and its tumours, as in LiTS.
             name = segment.name or ("tumour" if len(self.segments) == 2 else "")
-            needed = belonging.needed_contact(name, known[0].name)
+            needed = needed_contact(name, known[0].name)
             may_be = segment not in known and needed <= 1 and solid[box].any()
-            if may_be and belonging.contact(self._mask(segment), solid[box], self._spacing_mm) >= min(needed, enough):
+            if may_be and contact(self._mask(segment), solid[box], self._spacing_mm) >= min(needed, enough):
                 found.append(segment)
         return found
 
@@ -152,7 +152,7 @@ def _nifti_names(path: Path) -> dict[int, str]:
     return {int(value): name.decode(errors="replace") for value, name in entries}
 
 
-def _bounding_boxes(voxels: Indices, segments: list[Segment]) -> dict[Segment, belonging.Box]:
+def _bounding_boxes(voxels: Indices, segments: list[Segment]) -> dict[Segment, Box]:
     """The (x, y, z) range of each segment that is not empty, with four voxels to spare where the scan has them."""
     from scipy import ndimage
 

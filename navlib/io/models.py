@@ -35,7 +35,15 @@ MIN_THICKNESS_MM = 2.0
 
 
 class Model(NamedTuple):
-    """Triangles in millimetres and LPS, as found: they may have holes, islands and flipped faces."""
+    """An organ's triangles as they were found, with any holes, islands and flipped faces.
+
+    Args:
+        vertices: (n, 3) in millimetres and LPS.
+        faces: (m, 3) indices of vertices.
+
+    Example:
+        >>> vertices, faces = navlib.io.read_model("liver.stl")
+    """
 
     vertices: Floats
     faces: Indices
@@ -51,10 +59,20 @@ def read_model(
     units: str | None = None,
     space: str | None = None,
 ) -> Model:
-    """Read an organ from a mesh file, a label map or a PyVista mesh.
+    """Read the pre-operative surface of an organ, without repairing it.
 
-    `label` is a value or a segment's name in a label map, or several that make up the organ. `units` ("mm", "cm", "m")
-    and `space` ("LPS", "RAS") describe a source that does not say which it uses.
+    Args:
+        source: A surface mesh, a tetrahedral finite element mesh or a label map, as a path; or a PyVista mesh.
+        label: In a [label map](files.md#label-maps), the organ's value or segment name, or a list of them to join.
+        units: `"mm"`, `"cm"`, `"m"` or `"um"`, for a source that [does not state its own](files.md#units-and-frames).
+        space: `"LPS"` or `"RAS"`, likewise.
+
+    Returns:
+        The `Model`.
+
+    Example:
+        >>> navlib.io.read_model("liver.nii.gz", label=5).faces.shape[1]
+        3
     """
     return _read_organ(source, label, units, space)[0]
 

@@ -23,7 +23,7 @@ class _Element(NamedTuple):
 
 
 def check_ply(path: Path) -> None:
-    """Call it within `reading`, which reports what does not parse."""
+    """Refuse a PLY file whose body does not match its header. Call it within `reading`."""
     header, body = re.split(rb"end_header[ \t]*\r?\n", path.read_bytes(), maxsplit=1)
     is_text, elements = _parse(header.decode("latin-1"))
     for element in elements.values():

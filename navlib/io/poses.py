@@ -20,10 +20,19 @@ _PATIENT_WORDS = {"patient", "capture", "intra", "intraop", "intraoperative", "t
 
 
 def read_landmarks(source: FilePath, *, model: Convention = _OWN, patient: Convention = _OWN) -> Floats:
-    """Read (k, 2, 3) pairs of a model point and a patient point, in millimetres and LPS.
+    """Read landmark correspondences, or fiducials, from [a table](files.md#landmarks).
 
-    Each row of the table holds a model point and then a patient point, unless the header names them the other way
-    round. `model` and `patient` are the conventions of columns whose names do not state one.
+    Args:
+        source: A table with a model point and then a patient point on each row, unless its header says otherwise.
+        model: The `Convention` of the model's columns, if their names state none. By default mm and LPS.
+        patient: The same for the patient's columns.
+
+    Returns:
+        (k, 2, 3) pairs of a model point and a patient point, as `navlib.register` takes them.
+
+    Example:
+        >>> navlib.io.read_landmarks("pairs.csv").shape
+        (4, 2, 3)
     """
     table = Table(input_file(source, "landmarks", TABLE_SUFFIXES))
     first, second = sorted(table.triples(2), key=lambda triple: min(triple.columns))
@@ -39,10 +48,20 @@ def read_landmarks(source: FilePath, *, model: Convention = _OWN, patient: Conve
 
 
 def read_matrix(source: FilePath, *, model: Convention = _OWN, patient: Convention = _OWN) -> Floats:
-    """Read a rigid 4x4 model-to-patient matrix, and return it for millimetres and LPS.
+    """Read [a rigid pose](files.md#poses), model to patient.
 
-    The file's rotation takes the axes of `model` to those of `patient`, and its translation is in the units of
-    `patient`.
+    Args:
+        source: A text or NPY file with four rows of four numbers.
+        model: The `Convention` whose axes the file's rotation starts from. By default mm and LPS.
+        patient: The one whose axes it leads to, and whose units its translation is in.
+
+    Returns:
+        The 4x4 matrix for millimetres and LPS.
+
+    Example:
+        >>> np.savetxt("pose.txt", [[1, 0, 0, 0.1], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+        >>> navlib.io.read_matrix("pose.txt", patient=navlib.io.Convention("m"))[:3, 3].tolist()
+        [100.0, 0.0, 0.0]
     """
     path = input_file(source, "matrix", NUMBER_SUFFIXES)
     numbers = read_numbers(path, "4x4 matrix. Write four rows of four numbers")

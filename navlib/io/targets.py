@@ -26,7 +26,19 @@ TARGET_SUFFIXES = (*MESH_SUFFIXES, *TABLE_SUFFIXES, MARKUPS_SUFFIX, ".npy")
 
 @dataclass(frozen=True)
 class Target:
-    """A mesh or a list of points from a file. `points` and `mesh` are in millimetres and LPS."""
+    """A mesh or a list of points from a file, as `read_target` returns it.
+
+    Attributes:
+        path: Its file.
+        points: (n, 3) in millimetres and LPS.
+        convention: The file's units and frame.
+        labels: The name of each point of a list, or `None`.
+        mesh: The PyVista mesh in millimetres and LPS, or `None` for a list.
+
+    Example:
+        >>> tumour = navlib.io.read_target("tumour.stl")
+        >>> tumour.write("moved/tumour.stl", result.warp(tumour.points))
+    """
 
     path: Path
     points: Floats
@@ -36,7 +48,12 @@ class Target:
     mesh: pv.DataSet | None = None
 
     def write(self, path: FilePath, points: Floats) -> None:
-        """Write the target with its points moved to `points` (mm, LPS), in its own format, units and frame."""
+        """[Write it](files.md#writing-targets) with its points moved, in its own format, units and frame.
+
+        Args:
+            path: A file with the same ending.
+            points: The (n, 3) new positions, in millimetres and LPS.
+        """
         if suffix_of(Path(path)) != suffix_of(self.path):
             raise FileError(f"{path}: this target is written as {suffix_of(self.path)}. Give the name that ending.")
         with atomic_path(path) as temporary:
@@ -44,7 +61,20 @@ class Target:
 
 
 def read_target(source: FilePath, *, units: str | None = None, space: str | None = None) -> Target:
-    """Read a mesh or a list of points. `units` and `space` describe a file that does not say which it uses."""
+    """Read a tumour, a vessel or a list of points, so that it can be moved and written back.
+
+    Args:
+        source: A mesh, a table, an NPY file or 3D Slicer's `.mrk.json`.
+        units: `"mm"`, `"cm"`, `"m"` or `"um"`, for a source that [does not state its own](files.md#units-and-frames).
+        space: `"LPS"` or `"RAS"`, likewise.
+
+    Returns:
+        The `Target`.
+
+    Example:
+        >>> navlib.io.read_target("marks.mrk.json").labels
+        ['centre']
+    """
     path = input_file(source, "target", TARGET_SUFFIXES)
     if suffix_of(path) in MESH_SUFFIXES:
         target = _mesh_target(path, units, space)

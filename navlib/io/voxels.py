@@ -36,7 +36,7 @@ def voxel_bytes(reader: sitk.ImageFileReader) -> int:
 
 
 def check_voxels(path: Path, reader: sitk.ImageFileReader) -> None:
-    """Call it within `reading`, which reports a wrong checksum. Text, and a file for each slice, are left to ITK."""
+    """Refuse an image with too few voxels. Call it within `reading`. Text and slice files are left to ITK."""
     suffix, needed = suffix_of(path), voxel_bytes(reader)
     place: _Place | None = _Place(path, 0, suffix == ".nii.gz")
     if suffix in (".nii", ".nii.gz"):

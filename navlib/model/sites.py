@@ -7,8 +7,8 @@ import numpy as np
 from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
 from navlib.io import Convention, Target
-from navlib.io.belonging import kind_of
 from navlib.io.models import Assumed
+from navlib.io.segments import kind_of
 from navlib.io.structures import Structure
 from navlib.model.organ import Organ
 

@@ -1,6 +1,7 @@
 """The folder of one registration."""
 
 import logging
+from dataclasses import replace
 
 from navlib import view
 from navlib.io import Convention
@@ -51,11 +52,10 @@ def write_registration(
         (True, 'tumour.stl')
     """
     carried = Carried(checked_result(result).organ, targets)
+    result = replace(result, organ=carried.organ)
     kept = [*inputs, *(target.path for target in carried.targets)]
     with replacing(folder, REGISTRATION_INDEX, carried.names, kept) as new:
-        result.save(path := new / marked(result, RESULT_NAME), organ=False)
-        result = Registration.load(path, carried.organ)
-        result.save(path)
+        result.save(new / marked(result, RESULT_NAME))
         result.export_rigid(new / marked(result, RIGID))
         if picture:
             try:

@@ -23,7 +23,7 @@ COVERED_MM = 10.0  # a coarse mesh's vertices lie this far apart
 
 
 def refuse_the_model(message: Message, organ: Organ) -> None:
-    """The pre-operative model fits itself perfectly, and would be trusted. No view covers it all, where it stands."""
+    """Refuse a mesh that covers the whole organ in the model's frame: it would fit perfectly, and be trusted."""
     if message.kind != "POLYDATA":
         return
     points = message.points()

@@ -13,7 +13,7 @@ from navlib.io.conventions import MAX_MM
 from navlib.io.igtl.messages import Message
 
 OWN_PREFIX = "navlib_"
-NAMED_STRANGERS = 16
+MAX_WARNINGS = 16
 
 _log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Frame:
 
 
 class Inbox:
-    """Only the newest of each is kept. A TRANSFORM holds for `pose_life` seconds."""
+    """Keeps only the newest frame and poses. A TRANSFORM holds for `pose_life` seconds."""
 
     def __init__(self, device: str | None, instrument: str, camera: str | None, pose_life: float) -> None:
         self._device, self._instrument, self._camera, self._pose_life = device, instrument, camera, pose_life
@@ -36,7 +36,7 @@ class Inbox:
         self._count = 0
         self._sensor = "", -np.inf
         self._poses: dict[str | None, tuple[Floats | None, float]] = {}
-        self._strangers: set[tuple[str, str]] = set()
+        self._ignored: set[tuple[str, str]] = set()
 
     def put(self, message: Message, arrival: float) -> None:
         if message.device.startswith(OWN_PREFIX):
@@ -48,8 +48,8 @@ class Inbox:
                 self._count += 1
                 self._frame = Frame(message, self._count, arrival, self._pose(self._camera, arrival))
                 self._filled.notify()
-        elif (message.kind, message.device) not in self._strangers and len(self._strangers) < NAMED_STRANGERS:
-            self._strangers.add((message.kind, message.device))
+        elif (message.kind, message.device) not in self._ignored and len(self._ignored) < MAX_WARNINGS:
+            self._ignored.add((message.kind, message.device))
             _log.warning("Ignoring the %s %r: it is no frame, instrument or camera.", message.kind, message.device)
 
     def take(self, timeout: float) -> Frame | None:
@@ -58,8 +58,8 @@ class Inbox:
             frame, self._frame = self._frame, None
         return frame
 
-    def keep_to(self, device: str, until: float) -> None:
-        """While one device shows the organ, another's points are something else, such as the pre-operative model."""
+    def lock_to(self, device: str, until: float) -> None:
+        """Take frames from this device only, for a time. Another's points may be the pre-operative model."""
         self._sensor = device, until
 
     def tip(self) -> Floats | None:

@@ -12,7 +12,7 @@ from navlib.io.igtl import messages
 from navlib.io.igtl.connections import Batch
 from navlib.model.organ import Organ
 from navlib.streaming.inbox import OWN_PREFIX, Frame
-from navlib.streaming.survey import Placement, Survey
+from navlib.streaming.placing import Placement, Placer
 
 VERSION = 1
 POSE, ORGAN, TARGETS, CLEARANCE, STATUS, REPORT = _RESERVED = tuple(
@@ -34,7 +34,7 @@ class Replies:
     """Every message of a reply has the timestamp of the frame that it answers. The report comes last."""
 
     def __init__(self, organ: Organ) -> None:
-        self.survey = Survey(organ)
+        self.placer = Placer(organ)
         self._surface = messages.Cells(organ.solid.faces)
         self._meshes: dict[str, tuple[str, messages.Cells]] = {}
         for name, structure in organ.stored_structures.items():
@@ -44,7 +44,7 @@ class Replies:
     def geometry(self, frame: Frame, placement: Placement) -> Batch:
         """The part of a trusted reply that the instrument does not change."""
         stamp, signs = frame.message.stamp, np.r_[_RAS.factors, 1]
-        labels = [_label(name, _bound(radius)) for name, radius in zip(self.survey.names, placement.radii, strict=True)]
+        labels = [_label(name, _bound(radius)) for name, radius in zip(self.placer.names, placement.radii, strict=True)]
         return {
             POSE: messages.pack_transform(POSE, stamp, placement.result.rigid * np.outer(signs, signs)),
             TARGETS: _markers(TARGETS, stamp, placement.targets, labels, placement.radii, _BLUE),
@@ -55,12 +55,12 @@ class Replies:
         }
 
     def figures(self, frame: Frame, placement: Placement, tip: Floats | None) -> Batch:
-        """The rest of it. `tip` is in RAS."""
+        """The clearances, the status and the report of a trusted reply. `tip` is in RAS."""
         stamp = frame.message.stamp
-        found = [] if tip is None else self.survey.clearances(placement, _RAS.to_navlib(tip))
+        found = [] if tip is None else self.placer.clearances(placement, _RAS.to_navlib(tip))
         labels = [_label(name, f"{each.distance:.1f} {_bound(each.bound)}") for name, each in found]
         nearest, bounds = np.array([each.nearest for _, each in found]), np.array([each.bound for _, each in found])
-        targets = zip(self.survey.names, placement.targets, placement.radii, strict=True)
+        targets = zip(self.placer.names, placement.targets, placement.radii, strict=True)
         report = {
             "expected_error": _figure(placement.result.diagnostics.expected_error),
             "targets": [
@@ -77,7 +77,7 @@ class Replies:
         return {CLEARANCE: markers} | _verdict(frame, Status("TRUSTED"), report)
 
     def withdrawal(self, frame: Frame | None, status: Status, place: Floats) -> Batch:
-        """Slicer shows a node until it is replaced, so the meshes are emptied and the targets become one warning."""
+        """Messages that empty the meshes and turn the targets into a warning: Slicer shows a node until replaced."""
         stamp = frame.message.stamp if frame else 0
         warning, nowhere = f"{status.state}: do not navigate", np.empty(0)
         return {
@@ -88,7 +88,7 @@ class Replies:
         }
 
     def _free_device(self, name: str) -> str:
-        """Slicer takes over any node of a device's name, so the prefix keeps the user's own models safe."""
+        """An unused device name. Slicer replaces any node of that name, so a prefix protects the user's models."""
         stem = OWN_PREFIX + "".join(letter if letter.isprintable() else " " for letter in name)
         endings = chain([""], (f"~{number}" for number in count(2)))
         devices = (messages.clipped(stem, messages.DEVICE_BYTES - len(end)).strip() + end for end in endings)
@@ -118,7 +118,7 @@ def _verdict(frame: Frame | None, status: Status, figures: dict[str, Any]) -> Ba
 
 
 def _label(name: str, figures: str) -> str:
-    """Slicer drops a point's diameter, so the label carries the figures. A long name gives way to them."""
+    """A label with the figures, since Slicer drops a point's diameter. A long name is shortened to fit them."""
     return f"{messages.clipped(name, messages.LABEL_BYTES - len(figures.encode()) - 2)}: {figures}"
 
 

@@ -18,8 +18,8 @@ from navlib.io.igtl.messages import DEVICE_BYTES
 from navlib.registration.tracking import Tracker
 from navlib.streaming.decoding import Decoder, refuse_the_model
 from navlib.streaming.inbox import OWN_PREFIX, Frame, Inbox
+from navlib.streaming.placing import Placement
 from navlib.streaming.replies import Replies, Status
-from navlib.streaming.survey import Placement
 
 POSE_SECONDS = 0.25  # for which a TRANSFORM counts: hands move faster than organs
 IDLE_SECONDS = 0.05  # between frames that are further apart, the clearance follows the instrument at this pace
@@ -31,11 +31,26 @@ _log = logging.getLogger(__name__)
 
 
 class TrackingServer:
-    """Answers the newest frame from any client to all of them, from threads of its own, until it is closed.
+    """Tracks the organ [live for OpenIGTLink clients](tracking.md#live-over-openigtlink), such as 3D Slicer.
 
-    It takes `tracker` over, and sends its organ's structures. Frames are in RAS and `units`; depth images need
-    `intrinsics`. `device` names the only source of frames. `instrument` and `camera` name TRANSFORMs, tip to patient
-    and camera to patient. A result is withdrawn `stale_after` seconds after its frame arrived. Port 0 is any free one.
+    It listens from the moment that it is made, on threads of its own, and answers the newest frame from any client to
+    all of them. Coordinates on the wire are RAS. Use it in a `with` block, or call `close`.
+
+    Args:
+        tracker: The tracker, which nothing else may update from now on. Its organ's structures are sent too.
+        host: The address to listen on. The default serves this computer only.
+        port: The port, or 0 for any free one.
+        units: Of the frames' points and depths: `"mm"`, `"cm"` or `"m"`, or the millimetres in one count of depth.
+        intrinsics: The camera's, for depth images: a 3x3 matrix, `(fx, fy, cx, cy)` or a file.
+        device: The only device whose messages are frames. By default any.
+        instrument: The name of the TRANSFORM from the instrument's tip to the patient.
+        camera: The name of the TRANSFORM from the camera to the patient, if frames are in the camera's frame.
+        stale_after: The seconds after its frame's arrival at which a result is withdrawn.
+
+    Example:
+        >>> with navlib.TrackingServer(navlib.Tracker(organ), port=0) as server:
+        ...     server.status.state
+        'WAITING'
     """
 
     def __init__(
@@ -57,7 +72,7 @@ class TrackingServer:
         self._inbox = Inbox(device, instrument, camera, min(POSE_SECONDS, stale_after))
         self._decoder = Decoder(units, intrinsics, camera)
         self._replies = Replies(tracker.organ)
-        self._rehearse()
+        self._warm_up()
         self._warning_place = np.zeros(3)
         self._latest = _WAITING, np.inf
         self._shown: tuple[Frame, Placement, Floats | None] | None = None
@@ -73,7 +88,7 @@ class TrackingServer:
 
     @property
     def status(self) -> Status:
-        """The `state` and `reason` that hold now."""
+        """The present `state`, which is WAITING, TRUSTED, UNTRUSTED, STALE or STOPPED, and its `reason`."""
         status, deadline = self._latest
         return status if time.monotonic() < deadline else self._stale
 
@@ -110,8 +125,8 @@ class TrackingServer:
         result = self._tracker.update(self._decoder.capture(frame), units=self._decoder.units, space="RAS")
         if not result.trusted:
             return self._refuse(frame, result.reason)
-        self._inbox.keep_to(frame.message.device, frame.arrival + self._stale_after)
-        placement = self._replies.survey.place(result)
+        self._inbox.lock_to(frame.message.device, frame.arrival + self._stale_after)
+        placement = self._replies.placer.place(result)
         self._warning_place = poses.apply(result.rigid, result.organ.centre)[0]
         self._show(frame, placement, self._replies.geometry(frame, placement))
 
@@ -138,14 +153,14 @@ class TrackingServer:
     def _withdrawal(self, frame: Frame | None, status: Status) -> Batch:
         return self._replies.withdrawal(frame, status, self._warning_place)
 
-    def _rehearse(self) -> None:
+    def _warm_up(self) -> None:
         """Load every kernel and fill every cache now, or the first frames would be stale before they are answered."""
         organ = self._tracker.organ
-        tracker, survey = Tracker(organ), self._replies.survey
+        tracker, placer = Tracker(organ), self._replies.placer
         for _ in range(2):
-            placement = survey.place(tracker.update(organ.samples.points[:500]))
+            placement = placer.place(tracker.update(organ.samples.points[:500]))
         for points in placement.structures.values():
-            survey.clearances(placement, points.mean(axis=0))
+            placer.clearances(placement, points.mean(axis=0))
 
 
 def _check(tracker: object, host: str, devices: list[str | None], stale_after: float) -> None:

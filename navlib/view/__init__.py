@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from navlib.view.layers import LAYERS
     from navlib.view.overlay import save_picture
     from navlib.view.screen import has_display
-    from navlib.view.viewer import Pane, Viewer
+    from navlib.view.state import Pane
+    from navlib.view.viewer import Viewer
 
 __all__ = ["LAYERS", "Drawing", "Pane", "Viewer", "has_display", "save_picture"]
 
@@ -17,7 +18,7 @@ __all__ = ["LAYERS", "Drawing", "Pane", "Viewer", "has_display", "save_picture"]
 _HOMES = {
     "LAYERS": "layers",
     "Drawing": "embedding",
-    "Pane": "viewer",
+    "Pane": "state",
     "Viewer": "viewer",
     "has_display": "screen",
     "save_picture": "overlay",

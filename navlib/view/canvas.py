@@ -3,15 +3,13 @@
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from navlib.registration.result import Registration
 from navlib.view import style
-
-if TYPE_CHECKING:
-    from navlib import Registration
 
 WARNING = "UNTRUSTED: DO NOT NAVIGATE"
 
@@ -103,7 +101,7 @@ class Canvas:
         )
 
     def scale_bar(self, pane: Box, pixels_per_mm: float, note: str = "") -> None:
-        """The longest round length that fits in a fifth of the pane."""
+        """Paint a bar of the longest round length that fits in a fifth of the pane."""
         most = pane.width / 5 / pixels_per_mm
         decade = 10.0 ** np.floor(np.log10(most))
         length = decade * max(step for step in (1, 2, 5) if step <= max(most / decade, 1))
@@ -114,7 +112,7 @@ class Canvas:
         self.fill(bar, style.TEXT)
 
     def colour_bar(self, left: float, top: float, width: float, scale: style.Scale) -> float:
-        """Returns where it ends below."""
+        """Paint a colour scale, and return the row below it."""
         em = self.em
         self.write(left, top + 0.6 * em, scale.title, 0.9, room=width)
         colours = scale.colours(np.linspace(0, scale.top, max(round(width), 1)))
@@ -141,13 +139,13 @@ class Canvas:
         return _font(max(round(2 * size * self.em) / 2, 1), bold)
 
 
-def verdict(result: "Registration") -> str:
+def verdict(result: Registration) -> str:
     return f"Trusted, expected error {result.diagnostics.expected_error:.1f} mm" if result.trusted else "Not trusted"
 
 
 @cache
 def _font(pixels: float, bold: bool) -> ImageFont.FreeTypeFont:
-    """Matplotlib's own, found without the time that importing it takes."""
+    """The font that ships with Matplotlib, found without the slow import."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"

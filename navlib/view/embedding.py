@@ -7,10 +7,10 @@ import pyvista as pv
 from navlib import poses
 from navlib.registration.result import Registration
 from navlib.view import style
-from navlib.view.anatomy import Anatomy, Structures
 from navlib.view.canvas import Box, Canvas
 from navlib.view.hud import Hud, paint_labels, pixels_per_mm
 from navlib.view.layers import USUAL, Layers, checked_layers, colour_scales
+from navlib.view.parts import DrawnModel, Structures
 from navlib.view.scene import DEFORMED, Scene, checked_result
 
 
@@ -18,6 +18,17 @@ class Drawing:
     """Draws a result in the plotter's active pane, in the patient's frame: mm and LPS. The camera stays yours.
 
     The banner of an untrusted result is no layer, and cannot be switched off.
+
+    Args:
+        plotter: Your PyVista plotter.
+        result: The registration to draw.
+        structures: More meshes or points to draw, by name, in the model's frame.
+        layers: The [layers](viewer.md#the-window) to draw. By default all but `uncertainty` and `completion`.
+
+    Example:
+        >>> plotter = pv.Plotter(off_screen=True)
+        >>> drawing = navlib.view.Drawing(plotter, result, layers=["organ", "capture"])
+        >>> drawing.remove()
     """
 
     def __init__(
@@ -29,19 +40,25 @@ class Drawing:
         layers: Collection[str] = USUAL,
     ) -> None:
         self._names = checked_layers(layers)
-        self._anatomy = Anatomy(checked_result(result).organ, structures)
+        self._model = DrawnModel(checked_result(result).organ, structures)
         self._layers = Layers(plotter.renderer)
         self._hud = Hud(plotter.renderer, self._paint, [plotter.renderer])
         self.update(result)
 
     def update(self, result: Registration, layers: Collection[str] | None = None) -> None:
-        """Show a newer result for the same organ, from the plotter's next render on."""
+        """Show a newer result for the same organ, from the plotter's next render on.
+
+        Args:
+            result: The newer registration.
+            layers: Other layers to draw. By default they stay as they are.
+        """
         self._names = self._names if layers is None else checked_layers(layers)
-        self._scene = Scene(self._anatomy, checked_result(result))
+        self._scene = Scene(self._model, checked_result(result))
         self._layers.show(self._scene, DEFORMED, self._names)
         self._hud.stale = True
 
     def remove(self) -> None:
+        """Take all that was drawn out of the plotter."""
         self._layers.remove()
         self._hud.remove()
 
@@ -57,7 +74,7 @@ class Drawing:
             )
             for scale in scales:
                 top = canvas.colour_bar(left, top, 17 * em, scale)
-        zoom = pixels_per_mm(renderer, pane, poses.apply(scene.result.rigid, scene.anatomy.organ.centre)[0])
+        zoom = pixels_per_mm(renderer, pane, poses.apply(scene.result.rigid, scene.model.organ.centre)[0])
         self._layers.resize(em, zoom)
         canvas.scale_bar(
             pane, zoom, "" if renderer.GetActiveCamera().GetParallelProjection() else " at the organ's centre"

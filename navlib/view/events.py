@@ -1,27 +1,22 @@
-"""The mouse and the keys. What no control takes turns the camera."""
-
-from __future__ import annotations
+"""The mouse and the keys. A drag that starts on no control turns the camera."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from vtkmodules.vtkCommonCore import vtkCommand
 from vtkmodules.vtkInteractionStyle import vtkInteractorStyleTrackballCamera
 
 from navlib.errors import NavlibError
-
-if TYPE_CHECKING:
-    from navlib.view.chrome import Control
-    from navlib.view.window import Window
+from navlib.view.controls import Control, Controls
+from navlib.view.panes import Panes
 
 CLICK_PIXELS = 4  # a press that moves farther is a drag
 
 
 class Events:
-    def __init__(self, window: Window) -> None:
-        self.window, interactor = window, window.plotter.iren
+    def __init__(self, window: Panes, controls: Controls) -> None:
+        self.window, self._controls, interactor = window, controls, window.plotter.iren
         assert interactor
         self._interactor, self._camera = interactor.interactor, vtkInteractorStyleTrackballCamera()
         self._camera.AutoAdjustCameraClippingRangeOff()  # linked panes would each clip to their own contents
@@ -64,7 +59,7 @@ class Events:
 
     def _press(self, *_: object) -> None:
         self._pressed_at = place = self._position()
-        em, controls = self.window.hud.canvas.em, self.window.chrome.controls.values()
+        em, controls = self.window.hud.canvas.em, self._controls.by_name.values()
         self._held = next((c for c in controls if c.box.grown(0.7 * em * bool(c.slide)).holds(*place)), None)
         if self._held is None:
             self._camera.OnLeftButtonDown()

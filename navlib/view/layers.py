@@ -10,7 +10,7 @@ from vtkmodules.vtkRenderingCore import vtkRenderer
 from navlib import poses
 from navlib.errors import NavlibError
 from navlib.view import style
-from navlib.view.anatomy import Part
+from navlib.view.parts import Part
 from navlib.view.scene import DEFORMED, Scene, framed
 from navlib.view.shapes import Shape
 
@@ -40,15 +40,15 @@ def checked_layers(names: Collection[str]) -> set[str]:
 
 
 def available_layers(scene: Scene) -> list[str]:
-    """Those that this scene has something for."""
-    present = {"organ", *(part.layer for part in scene.anatomy.parts)}
+    """The layers for which this scene has something to draw."""
+    present = {"organ", *(part.layer for part in scene.model.parts)}
     conditions = {
         "capture": len(scene.capture),
         "truth": scene.truth and "tumours" in present,
         "ellipsoids": scene.result,
         "uncertainty": scene.result,
         "completion": scene.result and scene.result.completion,
-        "labels": scene.anatomy.sites[0],
+        "labels": scene.model.sites[0],
     }
     return [name for name in LAYERS if name in present or conditions.get(name)]
 
@@ -88,12 +88,12 @@ class Layers:
         for shape in chain(*self.shapes.values()):
             shape.resize(em)
         for shape in self.shapes.get("completion", []):  # its dots close up into a surface
-            spacing = np.sqrt(self._placed["completion"][0].anatomy.organ.solid.area / max(shape.mesh.n_points, 1))
+            spacing = np.sqrt(self._placed["completion"][0].model.organ.solid.area / max(shape.mesh.n_points, 1))
             shape.look.SetPointSize(float(np.clip(1.9 * spacing * pixels_per_mm, 2, 60)))
 
-    def turn_round(self, scene: Scene) -> None:
-        """By half a turn about the upright of the scene's own view."""
-        centre, _ = framed(scene.place(scene.anatomy.surface, DEFORMED), scene.axes, 1, 1)
+    def show_from_behind(self, scene: Scene) -> None:
+        """Show the far side, by half a turn about the vertical axis of the scene's view."""
+        centre, _ = framed(scene.place(scene.model.surface, DEFORMED), scene.axes, 1, 1)
         turn = pv.vtkmatrix_from_array(poses.turned(np.r_[np.pi * scene.axes[1], 0, 0, 0], centre).astype(float))
         for shape in chain(*self.shapes.values()):
             shape.actor.SetUserMatrix(turn)
@@ -105,9 +105,9 @@ class Layers:
     def _build(self, name: str, scene: Scene) -> list[Shape]:
         colour, renderer = LAYERS[name][1], self.renderer
         if name in ("organ", "uncertainty"):
-            shape = Shape(renderer, colour, scene.anatomy.surface.cells)
+            shape = Shape(renderer, colour, scene.model.surface.cells)
             if name == "organ":
-                shape.make_glass(0.2, 0.9)
+                shape.make_translucent(0.2, 0.9)
             else:  # strong shading would change the colours that are to be read
                 shape.light(0.75)
             return [shape]
@@ -120,27 +120,27 @@ class Layers:
         if name == "ellipsoids":
             balls = [Shape(renderer, colour, np.asarray(_BALL.regular_faces, np.int64)) for _ in scene.ellipsoids[0]]
             for ball in balls:
-                ball.make_glass(0.6, 1.0, glint=3.0)
+                ball.make_translucent(0.6, 1.0, glint=3.0)
                 ball.bring_to_front()  # most lie inside their tumours
                 ball.light(0.6)
             return balls
         if name == "truth":
-            cages = [Shape(renderer, colour, part.cells, dots=0.6) for part in scene.anatomy.cages]
-            for cage in cages:
-                cage.look.SetRepresentationToWireframe()
-                cage.look.LightingOff()
-            return cages
+            wireframes = [Shape(renderer, colour, part.cells, dots=0.6) for part in scene.model.wireframes]
+            for wireframe in wireframes:
+                wireframe.look.SetRepresentationToWireframe()
+                wireframe.look.LightingOff()
+            return wireframes
         shapes = []
         for part in _parts(scene, name):
             shapes.append(shape := Shape(renderer, part.colour, part.cells, dots=0.6))
-            if name == "others" and part.is_surface and not scene.anatomy.holds(part):
-                shape.make_glass(0.05, 0.5)
+            if name == "others" and part.is_surface and not scene.model.holds(part):
+                shape.make_translucent(0.05, 0.5)
             shape.look.SetSpecular(0.25)
             shape.look.SetSpecularPower(25)
         return shapes
 
     def _place(self, name: str, scene: Scene, stage: float) -> None:
-        shapes, surface = self.shapes[name], scene.anatomy.surface
+        shapes, surface = self.shapes[name], scene.model.surface
         if name == "capture":
             shapes[0].place(scene.capture, style.RESIDUAL.colours(scene.residuals(stage)))
         elif name == "uncertainty":
@@ -154,12 +154,12 @@ class Layers:
                 shape.place(centre + np.asarray(_BALL.points) @ stretch)
         elif name == "truth":
             assert scene.truth
-            for shape, cage in zip(shapes, scene.anatomy.cages, strict=True):
-                shape.place(scene.truth(cage.vertices))
+            for shape, wireframe in zip(shapes, scene.model.wireframes, strict=True):
+                shape.place(scene.truth(wireframe.vertices))
         else:
             for shape, part in zip(shapes, _parts(scene, name), strict=True):
                 shape.place(scene.place(part, stage))
 
 
 def _parts(scene: Scene, layer: str) -> list[Part]:
-    return [part for part in (scene.anatomy.surface, *scene.anatomy.parts) if part.layer == layer]
+    return [part for part in (scene.model.surface, *scene.model.parts) if part.layer == layer]

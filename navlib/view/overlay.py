@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +10,14 @@ from PIL import Image, ImageColor, ImageDraw
 
 from navlib.arrays import Floats, Indices
 from navlib.io.files import FilePath, atomic_path
+from navlib.registration.result import Registration
 from navlib.simulation.sampling import sample_surface
 from navlib.simulation.solid import area_vectors
 from navlib.view import style
-from navlib.view.anatomy import Anatomy, Part, Structures
 from navlib.view.canvas import Box, Canvas, verdict
+from navlib.view.parts import DrawnModel, Part, Structures
 from navlib.view.scene import DEFORMED, RIGID, Scene, checked_result, framed
 from navlib.view.screen import picture_path
-
-if TYPE_CHECKING:
-    from navlib import Registration
 
 SIZE, EM = (1280, 760), 15
 SLAB_MM = 4.0  # a cut shows the captured points within this of its plane
@@ -30,9 +27,19 @@ GRAIN = 2  # cuts are drawn this much finer, and reduced, for smooth lines
 def save_picture(
     result: Registration, path: FilePath, capture: ArrayLike | None = None, *, structures: Structures | None = None
 ) -> None:
-    """Write a PNG of the result over its capture, or over `capture`. `structures` join the organ's own."""
+    """Write a picture of the capture on the organ, with two cuts through it. It needs no display and no OpenGL.
+
+    Args:
+        result: The registration to check.
+        path: A `.png` file.
+        capture: A point cloud in the patient's frame, to draw in place of the result's own.
+        structures: More meshes or points to draw, by name, in the model's frame.
+
+    Example:
+        >>> navlib.view.save_picture(result, "overlay.png")
+    """
     path = picture_path(path, ".png")
-    scene = Scene(Anatomy(checked_result(result).organ, structures), result, capture)
+    scene = Scene(DrawnModel(checked_result(result).organ, structures), result, capture)
     with atomic_path(path) as temporary:
         paint_overlay(scene).image.convert("RGB").save(temporary, compress_level=2)
 
@@ -44,8 +51,8 @@ def paint_overlay(scene: Scene) -> Canvas:
     top = 0 if scene.result.trusted else round(canvas.banner(scene.result.reason))
     edge, split, bottom = 6, 780, height - 5 * EM
     middle = (top + bottom) // 2
-    organ = scene.place(scene.anatomy.surface, DEFORMED)
-    both = np.vstack([organ, scene.place(scene.anatomy.surface, RIGID)])
+    organ = scene.place(scene.model.surface, DEFORMED)
+    both = np.vstack([organ, scene.place(scene.model.surface, RIGID)])
 
     face = _Projection.of(organ, scene.axes, Box(edge, top, split, bottom), 4.5 * EM)
     canvas.image.paste(_face(scene, face), (edge, top))
@@ -66,7 +73,7 @@ def paint_overlay(scene: Scene) -> Canvas:
 
     canvas.colour_bar(edge + EM, bottom + 0.5 * EM, 18 * EM, style.RESIDUAL)
     keys = {"deformed": style.ORGAN, "rigid only": style.FAINT}
-    keys |= {part.layer: part.colour for part in reversed(scene.anatomy.parts)}
+    keys |= {part.layer: part.colour for part in reversed(scene.model.parts)}
     x = 24.0 * EM
     for name, colour in keys.items():
         canvas.dot(x, bottom + 2.3 * EM, 0.45, colour)
@@ -96,14 +103,14 @@ class _Projection:
 
 def _inner(scene: Scene) -> list[Part]:
     """Neighbouring organs would cover this one, so they show only in the cuts."""
-    return [part for part in scene.anatomy.parts if part.layer != "others" or scene.anatomy.holds(part)]
+    return [part for part in scene.model.parts if part.layer != "others" or scene.model.holds(part)]
 
 
 def _face(scene: Scene, view: _Projection) -> Image.Image:
     """The organ as a dim ground, its structures over that, and the capture over all."""
     picture = Image.new("RGB", view.size, style.BACKGROUND)
     parts = sorted(_inner(scene), key=lambda part: part.layer == "tumours")
-    for part in [scene.anatomy.surface, *parts]:
+    for part in [scene.model.surface, *parts]:
         vertices, brightness = scene.place(part, DEFORMED), 1 if part.layer == "tumours" else 0.6
         if part.is_surface:
             _shade(picture, view.pixels(vertices), part.cells, brightness * np.array(ImageColor.getrgb(part.colour)))
@@ -144,10 +151,10 @@ def _shade(picture: Image.Image, corners: Floats, faces: Indices, colour: Floats
 
 def _cut(scene: Scene, view: _Projection, through: Floats) -> Image.Image:
     picture = Image.new("RGB", (GRAIN * view.size[0], GRAIN * view.size[1]), style.PANEL)
-    pen, plane, surface = ImageDraw.Draw(picture), np.array([0, 0, view.pixels(through)[2]]), scene.anatomy.surface
+    pen, plane, surface = ImageDraw.Draw(picture), np.array([0, 0, view.pixels(through)[2]]), scene.model.surface
     outlines = [
         (surface, RIGID, style.FAINT, 2),
-        *((p, DEFORMED, p.colour, 4) for p in [surface, *scene.anatomy.parts]),
+        *((p, DEFORMED, p.colour, 4) for p in [surface, *scene.model.parts]),
     ]
     for part, stage, colour, width in (outline for outline in outlines if outline[0].is_surface):
         for segment in GRAIN * crossings(view.pixels(scene.place(part, stage)) - plane, part.cells):

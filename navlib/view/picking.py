@@ -18,7 +18,7 @@ _SIDES = ("Model", "Capture")
 
 
 class Picking:
-    """Nothing here comes from the registration, which may be wrong and would mislead."""
+    """The two panes for picking landmarks. They show nothing of the registration, which may be wrong and mislead."""
 
     def __init__(self, model: vtkRenderer, capture: vtkRenderer) -> None:
         self.renderers = (model, capture)
@@ -35,7 +35,7 @@ class Picking:
         self.active = True
         if self._shapes:
             return
-        surface, cloud = scene.anatomy.surface, scene.capture
+        surface, cloud = scene.model.surface, scene.capture
         self._shapes = [
             Shape(self.renderers[0], style.ORGAN, surface.cells),
             Shape(self.renderers[1], style.COOL[2], dots=0.5),

@@ -13,7 +13,7 @@ from navlib.io.clouds import read_cloud
 from navlib.registration.capture import thin
 from navlib.registration.result import Registration
 from navlib.view import style
-from navlib.view.anatomy import Anatomy, Part
+from navlib.view.parts import DrawnModel, Part
 
 Truth = Callable[[Floats], Floats]  # where points of the model really are in the patient
 
@@ -24,17 +24,17 @@ SPARE_SITES = 12
 
 
 class Scene:
-    """Without a result, the model alone, where it was scanned."""
+    """The geometry to draw for one result. Without a result it is the model alone, where it was scanned."""
 
     def __init__(
         self,
-        anatomy: Anatomy,
+        model: DrawnModel,
         result: Registration | None,
         capture: ArrayLike | None = None,
         truth: Truth | None = None,
     ) -> None:
-        self.anatomy, self.result, self.truth = anatomy, result, truth
-        if result and not np.array_equal(result.organ.lattice.nodes, anatomy.organ.lattice.nodes):
+        self.model, self.result, self.truth = model, result, truth
+        if result and not np.array_equal(result.organ.lattice.nodes, model.organ.lattice.nodes):
             raise NavlibError("These results are of different organs. View each organ's results on their own.")
         if capture is None:
             self.capture = (
@@ -53,7 +53,7 @@ class Scene:
             from scipy.spatial.transform import Rotation
 
             # The scanner's origin means nothing in theatre, so the model starts centred where it ends, and only turns.
-            pose, centre = self.result.rigid, self.anatomy.organ.centre
+            pose, centre = self.result.rigid, self.model.organ.centre
             turn = Rotation.from_rotvec(stage * Rotation.from_matrix(pose[:3, :3]).as_rotvec())
             return turn.apply(part.vertices - centre) + poses.apply(pose, centre)
         if part not in self._warped:
@@ -61,13 +61,13 @@ class Scene:
         return (DEFORMED - stage) * poses.apply(self.result.rigid, part.vertices) + (stage - RIGID) * self._warped[part]
 
     def residuals(self, stage: float) -> Floats:
-        """From each captured point to the organ's surface as it is drawn at this stage."""
+        """The distance from each captured point to the organ's surface as it is drawn at this stage."""
         if not len(self.capture):
             return np.empty(0)
         if stage not in self._residuals:
-            surface = self.anatomy.surface
+            surface = self.model.surface
             self._residuals = {kept: found for kept, found in self._residuals.items() if kept in (RIGID, DEFORMED)}
-            self._residuals[stage] = _gaps(self.capture, self.place(surface, stage), surface.cells)
+            self._residuals[stage] = _surface_distances(self.capture, self.place(surface, stage), surface.cells)
         return self._residuals[stage]
 
     def caption(self, stage: float) -> str:
@@ -78,21 +78,21 @@ class Scene:
     def radii(self) -> Floats:
         """The 95% error radius at each vertex of the organ."""
         assert self.result
-        return self.result.error_radius(self.anatomy.surface.vertices)
+        return self.result.error_radius(self.model.surface.vertices)
 
     @cached_property
     def ellipsoids(self) -> tuple[Floats, Floats]:
         """Centres, and the matrices that take a unit sphere to each 95% region: of the sites, or through the organ."""
         assert self.result
-        names, points = self.anatomy.sites
-        points = points if names else self.anatomy.organ.probes[:SPARE_SITES]
+        names, points = self.model.sites
+        points = points if names else self.model.organ.probes[:SPARE_SITES]
         variances, axes = np.linalg.eigh(self.result.covariance(points))
         return self.result.warp(points), CHI_95 * axes * np.sqrt(variances)[:, None] @ axes.mT
 
     @cached_property
     def labels(self) -> list[tuple[str, Floats]]:
         """Each site's name, with its 95% error radius if that can be relied on, and its place."""
-        names, points = self.anatomy.sites
+        names, points = self.model.sites
         if not names or self.result is None:
             return list(zip(names, points, strict=True))
         if self.result.trusted:
@@ -105,12 +105,12 @@ class Scene:
 
     @cached_property
     def completion_errors(self) -> Floats:
-        """From the true surface if that is known, and otherwise what the completer expects."""
+        """Each completed point's distance from the true surface if that is known, or else its expected error."""
         assert self.result and self.result.completion
-        completion, surface = self.result.completion, self.anatomy.surface
+        completion, surface = self.result.completion, self.model.surface
         if self.truth is None:
             return completion.errors
-        return _gaps(completion.points, self.truth(surface.vertices), surface.cells)
+        return _surface_distances(completion.points, self.truth(surface.vertices), surface.cells)
 
     @cached_property
     def axes(self) -> Floats:
@@ -118,7 +118,7 @@ class Scene:
         rotation = self.result.rigid[:3, :3] if self.result else np.eye(3)
         up, towards = rotation[:, 2], -rotation[:, 1]
         if len(self.capture):
-            offset = np.median(self.capture, axis=0) - self.place(self.anatomy.surface, RIGID).mean(axis=0)
+            offset = np.median(self.capture, axis=0) - self.place(self.model.surface, RIGID).mean(axis=0)
             # Halfway between the capture and the level keeps the organ upright.
             towards = offset - 0.5 * (offset @ up) * up + 1e-3 * towards
         right = np.cross(up, towards)
@@ -141,7 +141,7 @@ def checked_result(result: object) -> Registration:
     return result
 
 
-def _gaps(points: Floats, vertices: Floats, faces: Indices) -> Floats:
+def _surface_distances(points: Floats, vertices: Floats, faces: Indices) -> Floats:
     import igl
 
     return np.sqrt(igl.point_mesh_squared_distance(points.astype(float), vertices, faces.astype(np.int64))[0])

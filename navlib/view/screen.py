@@ -27,7 +27,11 @@ print(window.GetClassName() if window.GetInitialized() else "")
 
 
 def has_display() -> bool:
-    """Whether a window can open."""
+    """Whether a window can open.
+
+    Example:
+        >>> picture = None if navlib.view.has_display() else "result.png"
+    """
     display = os.environ.get("DISPLAY")
     return sys.platform != "linux" or (bool(display) and _window_class(display) == "vtkXOpenGLRenderWindow")
 
@@ -54,7 +58,18 @@ def picture_path(path: FilePath, *suffixes: str) -> Path:
 
 
 def save_screenshot(plotter: pv.Plotter, path: FilePath) -> None:
-    """Render an off-screen plotter to a PNG file, and close it."""
+    """Render an off-screen plotter to a file, and close it.
+
+    Args:
+        plotter: A PyVista plotter made with `off_screen=True`.
+        path: A `.png` file.
+
+    Example:
+        >>> from navlib.view.screen import save_screenshot
+        >>> plotter = pv.Plotter(off_screen=True, window_size=(320, 240))
+        >>> actor = plotter.add_mesh(result.surface)
+        >>> save_screenshot(plotter, "surface.png")
+    """
     with atomic_path(picture_path(path, ".png")) as temporary, vtk_messages():
         plotter.screenshot(temporary)
         plotter.close()
@@ -62,6 +77,6 @@ def save_screenshot(plotter: pv.Plotter, path: FilePath) -> None:
 
 @cache
 def _window_class(display: str | None) -> str:
-    """With nothing to draw through, VTK ends the process, so another process tries first. Empty if it failed."""
+    """The kind of window that VTK opens, or nothing. Without OpenGL VTK ends the process, so another one tries."""
     trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL], capture_output=True, text=True)
     return trial.stdout.strip() if trial.returncode == 0 else ""

@@ -35,7 +35,7 @@ class Shape:
         renderer.AddActor(self.actor)
 
     def resize(self, em: float) -> None:
-        """Dots and lines keep their size beside the type."""
+        """Scale dots and lines with the size of the text."""
         self.look.SetPointSize(max(round(self._dots * em), 2))
         self.look.SetLineWidth(max(round(em / 16), 1))
 
@@ -44,7 +44,7 @@ class Shape:
         self.look.SetAmbient(ambient)
         self.look.SetDiffuse(1 - ambient)
 
-    def make_glass(self, least: float, most: float, glint: float = 0.0) -> None:
+    def make_translucent(self, least: float, most: float, glint: float = 0.0) -> None:
         """Clear where the surface faces the eye, and denser at its outline, which `glint` whitens."""
         self.look.SetOpacity(0.5)
         self.look.BackfaceCullingOn()
@@ -58,7 +58,7 @@ class Shape:
         self.actor.GetShaderProperty().AddVertexShaderReplacement(_POSITION, True, f"{_POSITION}\n{nearest}", False)
 
     def shade_dots(self) -> None:
-        """Lit by the planes through their neighbours, on whichever side shows, dots reveal ridges and grooves."""
+        """Light each dot by the normal of its neighbours' plane, so that a point cloud shows ridges and grooves."""
         points = np.asarray(self.mesh.points)
         around = points[ops.knn(points, points, min(NEIGHBOURS, len(points)))[1]]
         around -= around.mean(axis=1, keepdims=True)

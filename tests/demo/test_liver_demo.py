@@ -18,7 +18,7 @@ EXTRAS = ("torch", "open3d", "probreg")
 
 @pytest.fixture(scope="module")
 def case(liver):
-    return demo.operate(liver, 0)
+    return demo.simulate_operation(liver, 0)
 
 
 def test_with_no_extra_and_no_display_the_script_shows_the_whole_chain(tmp_path):

@@ -4,6 +4,7 @@ The tutorial runs as it stands, in test_tutorial.py. Here long jobs get small bu
 built-in liver, `prepare` reads and checks its files but takes the solid and the modes from the suite's organ.
 """
 
+import doctest
 import json
 import re
 import shutil
@@ -150,6 +151,19 @@ PLAIN = ["README.md", "docs/files.md", "docs/learning.md", "docs/own-data.md", "
 @pytest.mark.parametrize("name", PLAIN)
 def test_a_page_that_needs_nothing_more(run_example, name):
     assert run_example(name)["result"].trusted
+
+
+@pytest.mark.parametrize("package", ["", ".registration", ".io", ".output", ".view", ".ops", ".evaluation"])
+def test_the_examples_of_the_reference(run_example, scene, pages, package):
+    """Those that train, simulate or run a study take minutes as they stand."""
+    section = pages["docs/reference.md"].text.split(f"\n## `navlib{package}`\n")[1].split("\n## ")[0]
+    module = resolve_name(f"navlib{package}")
+    names = {name: getattr(module, name) for name in getattr(module, "__all__", ())}
+    names |= scene.names | {"navlib": navlib, "np": np, "pv": pv}
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for example in re.findall(r"^```pycon\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
+        runner.run(doctest.DocTestParser().get_doctest(example, names, package, None, 0))
+    assert runner.tries > runner.failures == 0
 
 
 def test_no_page_with_code_is_left_out(page):

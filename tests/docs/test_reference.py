@@ -2,24 +2,25 @@ import ast
 import dataclasses
 import inspect
 import re
+import runpy
+from pathlib import Path
 from pkgutil import resolve_name, walk_packages
+from types import SimpleNamespace
 
 import pytest
+from docstring_parser import google
 
 import navlib
 
+generator = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "docs/write_reference.py")))
+PROMISED = Path(__file__).with_name("promised_names.txt").read_text(encoding="utf-8").splitlines()[1:]
 # Their `__all__` serves other parts of navlib.
-INTERNAL_PACKAGES = {"navlib.completion.networks", "navlib.cuda", "navlib.ops.cpu", "navlib.registration.baselines"}
-# Members without an underscore that users are not promised.
-INTERNAL_MEMBERS = {
-    "Organ": "lattice samples modes learned stored_structures from_solid centre probes tissue zones diagonals "
-    "probe_modes region_modes modes_at",
-    "Registration": "uncertainty judged",
-    "Convention": "of unless_stated factors",
-    "DepthImage": "camera",
-    "Completer": "name patient accuracy template complete_as_in_paper check",
-    "Budget": "spent",
-    "Results": "groups difference",
+INTERNAL_PACKAGES = {
+    "navlib.model.anatomy",
+    "navlib.completion.networks",
+    "navlib.cuda",
+    "navlib.ops.cpu",
+    "navlib.registration.baselines",
 }
 
 
@@ -29,59 +30,65 @@ def entries(rows):
 
 
 @pytest.fixture(scope="module")
-def listed(pages):
-    """The full name of each entry of the reference, and its parameters if they are given."""
-    page = pages["docs/reference.md"]
-    return {
-        f"{heading.strip('`')}.{name}": parameters
-        for heading in page.sections()
-        for name, parameters in entries(page.rows(heading))
-    }
-
-
-@pytest.fixture(scope="module")
-def public():
-    names = ["navlib", *(each.name for each in walk_packages(navlib.__path__, "navlib.") if each.ispkg)]
-    packages = [resolve_name(name) for name in names if name not in INTERNAL_PACKAGES]
-    return [f"{package.__name__}.{name}" for package in packages for name in getattr(package, "__all__", ())]
-
-
-def members(kind):
-    own = {name for name in vars(kind) if not name.startswith("_")}
-    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    return own | {name for name in fields if not name.startswith("_")}
+def listed():
+    return [f"{package}.{name}" for package, names in generator.public_names().items() for name in names]
 
 
 def check_parameters(name, written):
-    """Their names, order, kinds and defaults must be the code's. `...` stands for any default."""
+    """A call that was written for these parameters must mean the same. `...` stands for any default."""
     (definition,) = ast.parse(f"def f{written}: ...").body
     scope = {}
     exec(ast.unparse(definition), scope)
-    given = list(inspect.signature(scope["f"]).parameters.values())
-    real = [each for each in inspect.signature(resolve_name(name)).parameters.values() if each.name != "self"]
-    assert [(each.name, each.kind) for each in given] == [(each.name, each.kind) for each in real], name
-    for ours, theirs in zip(given, real, strict=True):
-        assert theirs.default is not theirs.empty if ours.default is ... else ours.default == theirs.default, name
+    given = inspect.signature(scope["f"]).parameters
+    real = {key: each for key, each in inspect.signature(resolve_name(name)).parameters.items() if key != "self"}
+    positional = [key for key, each in given.items() if each.kind == each.POSITIONAL_OR_KEYWORD]
+    assert [key for key, each in real.items() if each.kind == each.POSITIONAL_OR_KEYWORD][
+        : len(positional)
+    ] == positional, name
+    assert set(given) <= set(real), name
+    for key, theirs in real.items():
+        default = given[key].default if key in given else ...
+        assert theirs.default is not theirs.empty if default is ... else default in (theirs.default, theirs.empty), name
 
 
-def test_every_public_name_is_listed(listed, public):
-    assert "navlib.io.read_cloud" in public
-    assert [name for name in public if name not in listed] == []
+def test_the_page_is_what_the_docstrings_give():
+    is_current = generator.PAGE.read_text(encoding="utf-8") == generator.reference()
+    assert is_current, "Run: python docs/write_reference.py"
 
 
-def test_every_member_of_a_public_class_is_listed(listed, public):
-    for name in public:
-        if inspect.isclass(kind := resolve_name(name)):
-            known = {*INTERNAL_MEMBERS.get(kind.__name__, "").split(), *re.findall(r"\w+", listed[name])}
-            assert [each for each in members(kind) - known if f"{name}.{each}" not in listed] == [], name
+def test_every_package_with_public_names_is_in_the_reference():
+    packages = [each.name for each in walk_packages(navlib.__path__, "navlib.") if each.ispkg]
+    exporting = {name for name in packages if hasattr(resolve_name(name), "__all__")}
+    assert exporting - INTERNAL_PACKAGES - set(generator.PACKAGES) == set()
 
 
-def test_every_entry_exists_with_its_parameters(listed):
-    for name, parameters in listed.items():
-        owner, _, last = name.rpartition(".")
-        assert hasattr(resolve_name(owner), last) or last in members(resolve_name(owner)), name
-        if parameters:
-            check_parameters(name, parameters)
+def test_every_public_name_has_a_docstring_with_its_parameters(listed):
+    faults = []
+    for name in listed:
+        text, thing = generator.docstring(name), resolve_name(name)
+        described = [each.arg_name.lstrip("*") for each in google.parse(text).params if each.args[0] == "param"]
+        if not text or described != [each.name for each in generator.parameters(thing) or ()]:
+            faults.append(name)
+    assert faults == []
+
+
+def test_every_function_has_an_example(listed):
+    functions = [name for name in listed if inspect.isroutine(resolve_name(name))]
+    free = [name for name in functions if inspect.ismodule(resolve_name(name.rpartition(".")[0]))]
+    assert "navlib.io.read_cloud" in free
+    assert [name for name in free if ">>>" not in generator.docstring(name)] == []
+
+
+@pytest.mark.parametrize("entry", PROMISED)
+def test_a_name_of_the_last_release_works_where_it_was_and_is_still_documented(entry, listed):
+    name, written = re.fullmatch(r"([\w.]+)(.*)", entry).groups()
+    owner, _, last = name.rpartition(".")
+    if name not in listed:  # a field, which its class describes
+        assert last in [each.arg_name for each in google.parse(generator.docstring(owner)).params]
+        source = "".join(inspect.getsource(base) for base in resolve_name(owner).__mro__ if "navlib" in base.__module__)
+        assert re.search(rf"^    {last}\b|\bself\.{last}\b", source, re.MULTILINE)
+    if written:
+        check_parameters(name, written)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +100,7 @@ def test_every_entry_exists_with_its_parameters(listed):
         ("docs/simulation.md", "The papers' partial clouds", "navlib.simulation.protocols"),
     ],
 )
-def test_the_tables_that_the_reference_points_to(pages, name, heading, module):
+def test_the_calls_in_the_tables_of_other_pages(pages, name, heading, module):
     calls = {call: parameters for call, parameters in entries(pages[name].rows(heading)) if parameters}
     assert calls and set(calls) >= set(getattr(resolve_name(module), "__all__", ()))
     for call, parameters in calls.items():

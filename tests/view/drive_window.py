@@ -35,13 +35,13 @@ class User:
         self.do("mousemove", round(x), round(y), "click", 1)
 
     def press(self, name):
-        self.click(*self.window.chrome.controls[name].box.centre)
+        self.click(*self.window.controls.by_name[name].box.centre)
 
     def drag(self, start, end):
         self.do("mousemove", *map(round, start), "mousedown", 1, "mousemove", *map(round, end), "mouseup", 1)
 
     def slide(self, name, start, end):
-        box = self.window.chrome.controls[name].box
+        box = self.window.controls.by_name[name].box
         self.drag(*((box.left + share * box.width, box.centre[1]) for share in (start, end)))
 
     def look(self, name):

@@ -13,8 +13,8 @@ from PIL import Image, ImageColor, ImageSequence
 
 from navlib import NavlibError, view
 from navlib.view import style
-from navlib.view.anatomy import Anatomy
 from navlib.view.overlay import crossings, paint_overlay
+from navlib.view.parts import DrawnModel
 from navlib.view.scene import Scene
 from navlib.view.screen import new_plotter
 from navlib.view.window import Window
@@ -50,9 +50,9 @@ def overlaps(canvas):
 
 
 def test_the_overlay_is_to_scale_and_marks_distrust(case):
-    canvas = paint_overlay(Scene(Anatomy(case.organ), replace(case.result, given=None)))
+    canvas = paint_overlay(Scene(DrawnModel(case.organ), replace(case.result, given=None)))
     assert tumour_by_the_scale_bar(canvas.image, canvas, np.s_[:780]) == pytest.approx(TUMOUR_MM, rel=0.08)
-    doubted = paint_overlay(Scene(Anatomy(case.organ), case.doubted))
+    doubted = paint_overlay(Scene(DrawnModel(case.organ), case.doubted))
     assert (alarmed(canvas.image), alarmed(doubted.image), overlaps(canvas), overlaps(doubted)) == (False, True, [], [])
 
 
@@ -72,7 +72,7 @@ def test_where_nothing_renders_the_overlay_is_still_drawn_and_the_viewer_says_wh
     no_driver = {name: value for name, value in os.environ.items() if name != "DISPLAY"}
     no_driver |= {"VTK_DEFAULT_OPENGL_WINDOW": "vtkEGLRenderWindow", "__EGL_VENDOR_LIBRARY_FILENAMES": "absent.json"}
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=no_driver, capture_output=True, text=True)
-    assert done.returncode == 1 and "NavlibError: Drawing without a display needs EGL" in done.stderr
+    assert done.returncode == 1 and "MissingExtraError: Drawing without a display needs EGL" in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.result", "overlay.png"]
 
 
@@ -148,7 +148,7 @@ def test_mistakes_are_named(case, tmp_path):
         "out of range": lambda: view.Viewer(case.result, size=(10**6, 500)),
         r"End the name in \.png$": lambda: view.save_picture(case.result, tmp_path / "liver.stl"),
         "does not move": lambda: view.Viewer(case.organ).save(tmp_path / "a.gif"),
-        "different organs": lambda: Scene(Anatomy(replace(case.organ, lattice=lattice)), case.result),
+        "different organs": lambda: Scene(DrawnModel(replace(case.organ, lattice=lattice)), case.result),
     }.items():
         with pytest.raises(NavlibError, match=message):
             call()

@@ -7,7 +7,7 @@ from scipy.stats import chi2
 
 from navlib import NavlibError, poses
 from navlib.view import style
-from navlib.view.anatomy import Anatomy
+from navlib.view.parts import DrawnModel
 from navlib.view.scene import DEFORMED, RIGID, Scene
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -35,24 +35,24 @@ def test_colours_can_be_read_with_any_colour_vision(eye):
 def test_structures_are_told_apart_by_name_and_then_by_form(liver, case):
     ball, pair = pv.Icosphere(5, case.tumour, 1), np.array([case.tumour, (900, 0, 0)])
     given = {"Liver_Tumor": ball, "inferior_vena_cava": ball, "gallbladder": ball, "tree": pv.Line(*pair), "dots": pair}
-    anatomy = Anatomy(liver, given)
-    assert [part.layer for part in anatomy.parts] == ["tumours", "vessels", "others", "vessels", "tumours"]
-    assert Anatomy(liver, {"cystic_artery": ball}).parts[0].layer == "vessels"
-    assert anatomy.sites[0] == ["Liver_Tumor", "gallbladder", "dots 1"]  # the far dot has no error bound
+    model = DrawnModel(liver, given)
+    assert [part.layer for part in model.parts] == ["tumours", "vessels", "others", "vessels", "tumours"]
+    assert DrawnModel(liver, {"cystic_artery": ball}).parts[0].layer == "vessels"
+    assert model.sites[0] == ["Liver_Tumor", "gallbladder", "dots 1"]  # the far dot has no error bound
     with pytest.raises(NavlibError, match="structure 'bad'"):
-        Anatomy(liver, {"bad": [[0, 0, np.nan]]})
+        DrawnModel(liver, {"bad": [[0, 0, np.nan]]})
 
 
 @pytest.mark.parametrize("stage", [0, 0.3, 0.999999, 1])
 def test_the_organ_only_turns_until_the_rigid_stage(case, stage):
-    scene = Scene(Anatomy(case.organ), case.result)
-    vertices, placed = scene.anatomy.surface.vertices, scene.place(scene.anatomy.surface, stage)
+    scene = Scene(DrawnModel(case.organ), case.result)
+    vertices, placed = scene.model.surface.vertices, scene.place(scene.model.surface, stage)
     assert np.allclose(pdist(placed[::500]), pdist(vertices[::500]))
     assert np.allclose(placed, poses.apply(case.result.rigid, vertices), atol=0.01) == (stage > 0.9)
 
 
 def test_residuals_are_vtks_distances_to_the_surface_drawn(case):
-    scene, probes = Scene(Anatomy(case.organ), case.result), pv.PolyData(case.result.capture[::30])
+    scene, probes = Scene(DrawnModel(case.organ), case.result), pv.PolyData(case.result.capture[::30])
     rigid = case.organ.surface.transform(case.result.rigid, inplace=False)
     for stage, surface in ((RIGID, rigid), (DEFORMED, case.result.surface)):
         expected = np.abs(probes.compute_implicit_distance(surface)["implicit_distance"])
@@ -60,11 +60,13 @@ def test_residuals_are_vtks_distances_to_the_surface_drawn(case):
 
 
 def test_an_ellipsoid_is_the_95_percent_region(case):
-    (centre,), (stretch,) = Scene(Anatomy(case.organ), case.result).ellipsoids
+    (centre,), (stretch,) = Scene(DrawnModel(case.organ), case.result).ellipsoids
     assert np.allclose(centre, case.result.warp(case.tumour), atol=1e-3)
     assert np.allclose(stretch.T @ stretch, chi2.ppf(0.95, 3) * case.result.covariance(case.tumour), atol=0.01)
 
 
 def test_an_untrusted_result_states_no_error_radius(case):
-    ((sure, _),), ((unsure, _),) = (Scene(Anatomy(case.organ), result).labels for result in (case.result, case.doubted))
+    ((sure, _),), ((unsure, _),) = (
+        Scene(DrawnModel(case.organ), result).labels for result in (case.result, case.doubted)
+    )
     assert (sure, unsure) == (f"tumour (±{case.result.error_radius(case.tumour):.1f} mm)", "tumour")

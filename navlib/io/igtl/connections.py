@@ -1,4 +1,4 @@
-"""Serve OpenIGTLink clients from a thread of its own, so that none of them can hold up or swell the program."""
+"""Serve OpenIGTLink clients from a thread of its own, so that none of them can block the program or fill its memory."""
 
 import asyncio
 import logging
@@ -33,7 +33,7 @@ class _Client:
     wanted: asyncio.Event = field(default_factory=asyncio.Event)
 
     def post(self, batch: Batch) -> None:
-        """A message that still waits gives way to its device's newer one."""
+        """Queue these messages. Each replaces an unsent one of its device."""
         self.waiting = {device: packed for device, packed in self.waiting.items() if device not in batch} | batch
         self.wanted.set()
 

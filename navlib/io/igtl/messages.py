@@ -72,7 +72,7 @@ class Message:
 
 
 def body_size(header: bytes) -> int:
-    """How many bytes follow a header, unless it is none."""
+    """The size of the body that follows a header. Raises if these bytes are no header."""
     version, kind, _, _, size, _ = HEADER.unpack(header)
     if version not in (1, 2, 3) or not _text(kind).isidentifier():  # some senders give the protocol's version, 3
         raise NavlibError("it sent something other than OpenIGTLink")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from navlib.arrays import Floats, Indices
-from navlib.io.belonging import kind_of
+from navlib.io.segments import kind_of
 from navlib.io.structures import Structure
 from navlib.model.anatomy.surface import StandardSurface, cubes, distances, thinned
 from navlib.model.anatomy.template import Match

@@ -25,8 +25,11 @@ class Placement:
     radii: Floats  # NaN outside the organ, where there is no bound
 
 
-class Survey:
-    """A target is one point of a structure, or the centre of one separate part of its mesh, but no vessel."""
+class Placer:
+    """Moves an organ's surface, structures and targets by each frame's result.
+
+    A target is one point of a structure, or the centre of one separate part of its mesh. Vessels have none.
+    """
 
     def __init__(self, organ: Organ) -> None:
         self.names: list[str] = []
@@ -60,7 +63,7 @@ class Survey:
         return Placement(result, surface, dict(zip(self._structures, structures, strict=True)), targets, radii)
 
     def clearances(self, placement: Placement, tip: Floats) -> list[tuple[str, Clearance]]:
-        """From a tip to each mesh and each lone point, the nearest first."""
+        """The clearance from a tip to each mesh and each lone point, the nearest first."""
         found = []
         for name, (obstacle, outside) in self._obstacles.items():
             clearance = obstacle.clearance(tip, placement.structures[name], placement.result.error_radius)

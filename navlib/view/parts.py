@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from navlib.arrays import Floats, Indices
 from navlib.io.arguments import checked_points, is_mesh
-from navlib.io.belonging import kind_of
+from navlib.io.segments import kind_of
 from navlib.io.structures import Structure
 from navlib.model.organ import Organ, checked_organ
 from navlib.model.sites import find_sites
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Structures = Mapping[str, "pv.DataSet | ArrayLike"]
 
-CAGE_MM2 = 25  # of each triangle
+WIREFRAME_MM2 = 25  # of each triangle
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,8 @@ class Part:
         return self.cells.shape[1] == 3
 
 
-class Anatomy:
-    """`structures` are meshes or points, which join those that the organ holds."""
+class DrawnModel:
+    """The parts to draw: the organ's surface, its stored structures, and any more `structures`."""
 
     def __init__(self, organ: Organ, structures: Structures | None = None) -> None:
         self.organ = checked_organ(organ)
@@ -70,16 +70,16 @@ class Anatomy:
         return names, np.reshape([site.centre for site in sites], (-1, 3))
 
     @cached_property
-    def cages(self) -> list[Part]:
-        """The tumours, as meshes open enough to see through."""
-        cages = []
+    def wireframes(self) -> list[Part]:
+        """The tumours, decimated so that their wireframes can be seen through."""
+        wireframes = []
         for part in (part for part in self.parts if part.layer == "tumours"):
             if part.is_surface:
                 mesh = Structure(part.vertices, part.cells).mesh()
-                mesh = mesh.decimate(max(1 - max(mesh.area / CAGE_MM2, 40) / mesh.n_cells, 0))
+                mesh = mesh.decimate(max(1 - max(mesh.area / WIREFRAME_MM2, 40) / mesh.n_cells, 0))
                 part = replace(part, vertices=np.asarray(mesh.points, float), cells=mesh.regular_faces)
-            cages.append(part)
-        return cages
+            wireframes.append(part)
+        return wireframes
 
 
 def _structure(geometry: "pv.DataSet | ArrayLike", name: str) -> Structure:

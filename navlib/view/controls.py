@@ -1,21 +1,16 @@
 """What is painted around the panes: the verdict, switches, colour bars, buttons and sliders."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from navlib.view import style
 from navlib.view.canvas import Box, Canvas, verdict
 from navlib.view.layers import LAYERS, available_layers, colour_scales
+from navlib.view.panes import Panes
 from navlib.view.scene import DEFORMED
-
-if TYPE_CHECKING:
-    from navlib.view.window import Window
 
 SIDE_EM, HEAD_EM, ROW_EM, SLIDER_EM = 19, 4.5, 1.6, 3.6
 SNAP = 0.08  # of a stage
@@ -31,14 +26,14 @@ class Control:
     slide: Callable[[float], None] | None = None
 
 
-class Chrome:
-    def __init__(self, window: Window, *, buttons: bool, sliders: bool) -> None:
+class Controls:
+    def __init__(self, window: Panes, *, buttons: bool, sliders: bool) -> None:
         self.window, self.viewer, self._buttons, self._sliders = window, window.viewer, buttons, sliders
-        self.controls: dict[str, Control] = {}
+        self.by_name: dict[str, Control] = {}
 
     def paint(self, canvas: Canvas) -> Box:
-        """Returns what is left for the panes."""
-        self.controls, em, whole = {}, canvas.em, canvas.whole
+        """Paint the controls, and return the area that is left for the panes."""
+        self.by_name, em, whole = {}, canvas.em, canvas.whole
         viewer, side = self.viewer, round(SIDE_EM * em)
         sliders = [self._stage_slider] * bool(viewer.result) + [self._frame_slider] * (len(viewer.results) > 1)
         sliders = sliders if self._sliders and not self.window.picking.active else []
@@ -63,7 +58,7 @@ class Chrome:
             return canvas.banner(f"{others[0][0]}: {others[0][1].reason}")
         canvas.fill(Box(0, 0, canvas.whole.right, height), style.PANEL)
         canvas.write(em, height / 2, "navlib", 1.3, bold=True)
-        words = f"✓ {verdict(result)}" if result else f"Organ of {self.viewer.anatomy.organ.solid.volume / 1000:.0f} ml"
+        words = f"✓ {verdict(result)}" if result else f"Organ of {self.viewer.model.organ.solid.volume / 1000:.0f} ml"
         canvas.write((canvas.whole.right + SIDE_EM * em) / 2, height / 2, words, 1.1, "mm", colour=style.ACCENT)
         return height
 
@@ -91,7 +86,7 @@ class Chrome:
                 canvas.write(room.left, room.bottom - 1.2 * line * em, hint, 0.85, colour=style.FAINT, room=room.width)
 
     def _switches(self, canvas: Canvas, room: Box, drawn: set[str]) -> float:
-        """In a picture they are the legend, so they list only what is drawn in a colour of its own."""
+        """The layers' switches. In a picture they are the legend, and list only what is drawn in its own colour."""
         em, y = canvas.em, room.top
         for name in available_layers(self.viewer.scene):
             if self._buttons or name in drawn - {"labels", "capture", "uncertainty", "completion"}:
@@ -100,7 +95,7 @@ class Chrome:
                 canvas.fill(square, colour if on else None, colour if on else style.FAINT, radius=0.2)
                 canvas.write(room.left + 1.7 * em, middle, words, colour=style.TEXT if on else style.FAINT)
                 row = Box(room.left, y, room.right, y + ROW_EM * em)
-                self.controls[name], y = Control(row, partial(self.viewer.switch, name)), row.bottom
+                self.by_name[name], y = Control(row, partial(self.viewer.switch, name)), row.bottom
         return y
 
     def _table(self, canvas: Canvas, room: Box, y: float, rows: Sequence[Sequence[str]]) -> float:
@@ -123,7 +118,7 @@ class Chrome:
         box = Box(room.left, y + 0.4 * canvas.em, room.right, y + 2.5 * canvas.em)
         canvas.fill(box, style.RULE, radius=0.4)
         canvas.write(*box.centre, words, anchor="mm")
-        self.controls[name] = Control(box, act)
+        self.by_name[name] = Control(box, act)
         return box.bottom
 
     def _stage_slider(self, canvas: Canvas, box: Box) -> None:
@@ -132,12 +127,12 @@ class Chrome:
             self.viewer.stage = float(round(stage)) if abs(stage - round(stage)) < SNAP else stage
 
         self._track(canvas, box, self.viewer.stage / DEFORMED, {0: "pre-operative", 0.5: "rigid", 1: "deformed"})
-        self.controls["stage"] = Control(box, slide=slide)
+        self.by_name["stage"] = Control(box, slide=slide)
 
     def _frame_slider(self, canvas: Canvas, box: Box) -> None:
         viewer, last = self.viewer, len(self.viewer.results) - 1
         self._track(canvas, box, viewer.frame / last, {0.5: f"frame {viewer.frame + 1} of {last + 1}"})
-        self.controls["frame"] = Control(box, slide=lambda share: viewer.go_to(round(share * last)))
+        self.by_name["frame"] = Control(box, slide=lambda share: viewer.go_to(round(share * last)))
 
     def _track(self, canvas: Canvas, box: Box, share: float, words: dict[float, str]) -> None:
         em, y, x = canvas.em, box.centre[1], float(np.interp(share, (0, 1), (box.left, box.right)))
