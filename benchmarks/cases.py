@@ -1,12 +1,13 @@
 """Simulated operations for the registration benchmarks: a true organ, a CT's view of it, and captures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyvista as pv
 from scipy import ndimage
 
 import navlib
+from benchmarks.faults import FAULTS
 from navlib import poses
 from navlib.evaluation.registration.scoring import coverage as coverage
 from navlib.io import read_model
@@ -34,6 +35,10 @@ class Case:
     cloud: np.ndarray
     targets: np.ndarray
     truth: np.ndarray
+    sensor: np.ndarray
+    surface: np.ndarray  # points of the true one, and their normals
+    normals: np.ndarray
+    hints: dict = field(default_factory=dict)
 
     def error(self, moved):
         return float(np.linalg.norm(moved - self.truth, axis=1).mean())
@@ -64,6 +69,12 @@ def simulated_cases(solids, deformations, kinds=tuple(SENSORS), seed=1):
         for _ in range(deformations):
             deformation = simulator.deform(rng)
             surface, truth = deformation.warp(solid.vertices), deformation.warp(targets)
-            for kind in kinds:
+            normals, cases = replace(solid, vertices=surface).normals[::3], {}
+            for kind in (kind for kind in SENSORS if kind in kinds):
                 seen = capture(surface, solid.faces, SENSORS[kind], rng, deformation.front)
-                yield Case(organ, kind, seen.cloud, targets, poses.apply(seen.pose, truth))
+                whole = poses.apply(seen.pose, surface[::3]), normals @ seen.pose[:3, :3].T
+                cases[kind] = Case(organ, kind, seen.cloud, targets, poses.apply(seen.pose, truth), seen.sensor, *whole)
+            yield from cases.values()
+            for kind, (fault, spoiled) in FAULTS.items():
+                if kind in kinds:
+                    yield replace(fault(cases[spoiled], rng), kind=kind)
