@@ -68,7 +68,9 @@ def open_cut(case, rng):
     depth, side = rng.uniform(25, 65), across(rng, sight)
     hinge, axis, angle = mouth - depth * sight, np.cross(sight, side), np.radians(rng.uniform(12, 40))
     count = rng.integers(500, 1500)
-    faces = hinge + np.outer(rng.uniform(-130, 130, count), axis) + np.outer(rng.uniform(0.15, 1.3, count), depth * sight)
+    faces = (
+        hinge + np.outer(rng.uniform(-130, 130, count), axis) + np.outer(rng.uniform(0.15, 1.3, count), depth * sight)
+    )
     nearest = cKDTree(case.surface).query(faces)[1]
     faces = faces[np.vecdot(faces - case.surface[nearest], case.normals[nearest]) < 0]
     faces += rng.choice([-0.01, 0.01], (len(faces), 1)) * side

@@ -145,7 +145,14 @@ def stored(pages):
     return missing
 
 
-PLAIN = ["README.md", "docs/files.md", "docs/learning.md", "docs/own-data.md", "docs/registration.md"]
+PLAIN = [
+    "README.md",
+    "docs/extending.md",
+    "docs/files.md",
+    "docs/learning.md",
+    "docs/own-data.md",
+    "docs/registration.md",
+]
 
 
 @pytest.mark.parametrize("name", PLAIN)
