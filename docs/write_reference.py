@@ -55,6 +55,7 @@ INTERNAL = {
     "Noise": "add",
     "Dataset": "has",
     "Recipe": "needs_anatomy",
+    "State": "undeformed joined freed stepped region_centres",
     "Convention": "of unless_stated factors",
     "DepthImage": "camera",
     "Completer": "template complete_as_in_paper check",
@@ -97,12 +98,16 @@ def docstring(name: str) -> str:
 
 
 def parameters(thing: Any) -> list[inspect.Parameter] | None:
-    """Those of a call, or None for what users do not call: values, exceptions, and classes that navlib returns."""
+    """Those of a call, or None for what users do not call: values, exceptions, and classes with internal fields."""
     if not callable(thing):
         return None
-    if inspect.isclass(thing) and "Args:" not in (thing.__doc__ or ""):
+    described = google.parse(inspect.cleandoc(thing.__doc__ or "")).params
+    if inspect.isclass(thing) and not described:
         return None
-    return [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+    found = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+    has_args = any(each.args[0] == "param" for each in described)
+    hides_some = not {each.name for each in found} <= {each.arg_name for each in described}
+    return None if inspect.isclass(thing) and not has_args and (hides_some or not found) else found
 
 
 class _Elided:

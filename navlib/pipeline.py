@@ -11,7 +11,7 @@ from navlib.completion.choosing import choose_completer, completer_name
 from navlib.io.arguments import name_of
 from navlib.io.clouds import Source
 from navlib.io.files import FilePath
-from navlib.io.models import Structures, read_anatomy
+from navlib.io.models import Structures, read_model_and_structures
 from navlib.model.organ import Organ, checked_organ
 from navlib.model.sites import check_assumed
 from navlib.registration.answers import Completer, answer, check_method
@@ -48,7 +48,9 @@ def prepare(
     Example:
         >>> organ = navlib.prepare("liver.stl", structures=["tumours.stl"])
     """
-    surface, parts, assumed = read_anatomy(model, label=label, structures=structures, units=units, space=space)
+    surface, parts, assumed = read_model_and_structures(
+        model, label=label, structures=structures, units=units, space=space
+    )
     with one_blas_thread():
         organ = replace(Organ.from_solid(solidify(*surface, name_of(model, "The model"))), stored_structures=parts)
     check_assumed(assumed, organ, units, space)
@@ -103,7 +105,8 @@ def register(
 
     Example:
         >>> result = navlib.register(organ, cloud)
-        >>> result.trusted, result.warp(tumour_centre), result.error_radius(tumour_centre)
+        >>> result.trusted, result.warp(targets).shape
+        (True, (4, 3))
     """
     check_method(method)
     given = Capture.read(capture, initial=initial, sensor=sensor, landmarks=landmarks, units=units, space=space)

@@ -77,7 +77,7 @@ def read_model(
     return _read_organ(source, label, units, space)[0]
 
 
-def read_anatomy(
+def read_model_and_structures(
     source: FilePath | pv.DataSet | pv.MultiBlock,
     *,
     label: Label | Sequence[Label] | None = None,

@@ -22,9 +22,8 @@ from navlib.output.folders import (
     replacing,
     write_index,
 )
-from navlib.registration.result import Registration
+from navlib.registration.result import Registration, checked_result
 from navlib.registration.saving import RESULT_NAME, TRACK_INDEX
-from navlib.view.scene import checked_result
 
 FIELD_FORMATS = ("nrrd", "h5", None)
 

@@ -8,9 +8,8 @@ from navlib.io import Convention
 from navlib.io.files import FilePath
 from navlib.output.folders import PICTURE, REGISTRATION_INDEX, RIGID, Index, Inputs, marked, replacing, write_index
 from navlib.output.targets import Carried, Targets
-from navlib.registration.result import Registration
+from navlib.registration.result import Registration, checked_result
 from navlib.registration.saving import RESULT_NAME
-from navlib.view.scene import checked_result
 
 _log = logging.getLogger(__name__)
 

@@ -20,10 +20,9 @@ from navlib.output.folders import (
     write_index,
 )
 from navlib.output.targets import Carried, Targets
-from navlib.registration.result import Registration
+from navlib.registration.result import Registration, checked_result
 from navlib.registration.saving import RESULT_NAME, TRACK_INDEX, TRACKED_ORGAN
 from navlib.registration.tracking import Tracker
-from navlib.view.scene import checked_result
 
 
 def track_frames(

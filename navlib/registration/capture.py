@@ -114,5 +114,5 @@ def check_usable(points: Floats, name: str) -> None:
     if most < RADIUS_LIMITS_MM[0] or median > RADIUS_LIMITS_MM[1]:
         raise NavlibError(
             f"{name} is about {2 * most:.3g} mm across, which is no view of an organ. If it is not in millimetres, "
-            "state its units, as in units='m'."
+            "state the capture's `units='m'`."
         )

@@ -18,7 +18,9 @@ class Completion:
         origins: (n, 3) the model's point that each one is, if the correspondence is known.
 
     Example:
-        >>> Completion(whole_surface, errors=np.full(len(whole_surface), 2.0))
+        >>> from navlib.registration.completing import Completion
+        >>> points = result.surface.points
+        >>> guess = Completion(points, errors=np.full(len(points), 2.0))
     """
 
     points: Floats

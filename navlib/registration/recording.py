@@ -19,6 +19,8 @@ class Recording(Sequence[Registration]):
         folder: What `navlib track` wrote.
 
     Example:
+        >>> from navlib.registration.recording import Recording
+        >>> index = navlib.output.write_tracking([result, result], "tracked")
         >>> last = Recording("tracked")[-1]
     """
 

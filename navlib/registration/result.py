@@ -52,7 +52,7 @@ class Registration:
     Example:
         >>> result = navlib.register(organ, cloud)
         >>> if result.trusted:
-        ...     print(result.warp(tumour_centre), result.error_radius(tumour_centre))
+        ...     positions, radii = result.warp(targets), result.error_radius(targets)
     """
 
     organ: Organ
@@ -254,6 +254,14 @@ class Registration:
     @property
     def _exporter(self) -> Exporter:
         return Exporter(self.organ, self.transform, self.reason, self.method)
+
+
+def checked_result(result: object) -> Registration:
+    if not isinstance(result, Registration):
+        raise NavlibError(
+            f"The result is a {type(result).__name__}. Give what navlib.register or navlib.Registration.load returns."
+        )
+    return result
 
 
 def _move(geometry: Any, move: Callable[[Floats], Floats]) -> Any:

@@ -30,7 +30,11 @@ class Level:
     learn: bool = False
 
     def annealed(self, kernel_scales: Iterable[float]) -> list["Level"]:
-        """One step at each of these scales."""
+        """This level once for each scale, as the steps of an annealed fit.
+
+        Args:
+            kernel_scales: In mm, usually falling.
+        """
         return [replace(self, kernel_scale=scale) for scale in kernel_scales]
 
 
@@ -116,7 +120,7 @@ class Settings:
 
     Example:
         >>> ablated = navlib.Settings(searches=(), sparse_loads=False)
-        >>> result = navlib.register(organ, cloud, initial=pose, settings=ablated)
+        >>> result = navlib.register(organ, cloud, initial=result.rigid, settings=ablated)
     """
 
     searches: tuple[Search, ...] = (QUICK, THOROUGH)

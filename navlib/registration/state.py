@@ -52,7 +52,12 @@ class State:
         return State(self.organ, np.vstack([self.poses, other.poses]), np.vstack([self.weights, other.weights]), blocks)
 
     def block(self, name: str, size: int) -> Floats:
-        """(n, size) values of a term's own unknowns, which start at zero."""
+        """(n, size) values of a term's own unknowns, which start at zero.
+
+        Args:
+            name: The block's, as in `Term.unknowns`.
+            size: How many unknowns it has.
+        """
         return self.blocks[name] if name in self.blocks else np.zeros((len(self), size))
 
     def freed(self, modes: int | None) -> "State":
@@ -70,11 +75,21 @@ class State:
         return replace(self, poses=turned, weights=weights, blocks={**self.blocks, **blocks})
 
     def warp(self, points: Floats, modes: Floats | None = None) -> Floats:
-        """(n, k, 3) where each hypothesis puts k points of the model. `modes` saves working out Φ at them again."""
+        """(n, k, 3) where each hypothesis puts k points of the model.
+
+        Args:
+            points: (k, 3) in the model's frame.
+            modes: Φ at those points, as `organ.modes_at` gives it. Giving it saves working it out again.
+        """
         return poses.apply(self.poses, self._deformed(points, self.organ.modes_at(points) if modes is None else modes))
 
     def jacobians(self, points: Floats, modes: Floats | None = None) -> Floats:
-        """(n, k, 3, 6 + free_modes) the derivatives of `warp` by the twist and the weights, in the patient's frame."""
+        """(n, k, 3, 6 + free_modes) the derivatives of `warp` by the twist and the weights, in the patient's frame.
+
+        Args:
+            points: (k, 3) in the model's frame.
+            modes: Φ at those points, as `organ.modes_at` gives it. Giving it saves working it out again.
+        """
         modes = self.organ.modes_at(points) if modes is None else modes
         columns = np.empty((len(self), len(points), 3, TWIST + self.free_modes))
         columns[..., :TWIST] = poses.twist_jacobians(self._deformed(points, modes) - self.organ.centre)

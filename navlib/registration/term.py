@@ -101,7 +101,11 @@ class Term:
         raise NotImplementedError
 
     def unknowns(self, level: Level) -> Mapping[str, Floats]:
-        """The blocks that it adds to the state, such as a sensor's offset: each one's prior standard deviations."""
+        """The blocks that it adds to the state, such as a sensor's offset: each one's prior standard deviations.
+
+        Args:
+            level: That of the step.
+        """
         return {}
 
     def propose(self) -> Floats:
@@ -109,11 +113,20 @@ class Term:
         return np.empty((0, 4, 4))
 
     def cost(self, state: State, level: Level) -> Floats | float:
-        """The cost alone, for the search's thousands of rigid poses. Override it if `linearise` is slow."""
+        """The cost alone, for the search's thousands of rigid poses. Override it if `linearise` is slow.
+
+        Args:
+            state: A stack of hypotheses.
+            level: As for `linearise`.
+        """
         return self.linearise(state, level).cost
 
     def updated(self, equations: NormalEquations) -> "Term":
-        """The term with its own parameters re-estimated from the posterior of a step."""
+        """The term with its own parameters re-estimated from the posterior of a step.
+
+        Args:
+            equations: All terms' summed `information` and `gradient` at the `state`, and the `inverse` of the former.
+        """
         return self
 
 
@@ -124,6 +137,11 @@ def normal_equations(jacobians: Floats, residuals: Floats, precisions: Floats | 
         jacobians: (n, k, r, d) how the unknowns move the predictions.
         residuals: (n, k, r) the observations less the predictions.
         precisions: (n, k) or one for all: each observation's weight, in 1 / mm².
+
+    Example:
+        >>> information, gradient = normal_equations(np.ones((1, 2, 1, 1)), np.array([[[1.0], [3.0]]]), 4.0)
+        >>> information.item(), gradient.item()
+        (8.0, 16.0)
     """
     roots = np.sqrt(precisions)[..., None]
     rows = (jacobians * roots[..., None]).reshape(len(jacobians), -1, jacobians.shape[-1])

@@ -5,13 +5,13 @@ from collections.abc import Collection
 import pyvista as pv
 
 from navlib import poses
-from navlib.registration.result import Registration
+from navlib.registration.result import Registration, checked_result
 from navlib.view import style
 from navlib.view.canvas import Box, Canvas
 from navlib.view.hud import Hud, paint_labels, pixels_per_mm
 from navlib.view.layers import USUAL, Layers, checked_layers, colour_scales
 from navlib.view.parts import DrawnModel, Structures
-from navlib.view.scene import DEFORMED, Scene, checked_result
+from navlib.view.scene import DEFORMED, Scene
 
 
 class Drawing:

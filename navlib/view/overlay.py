@@ -10,13 +10,13 @@ from PIL import Image, ImageColor, ImageDraw
 
 from navlib.arrays import Floats, Indices
 from navlib.io.files import FilePath, atomic_path
-from navlib.registration.result import Registration
+from navlib.registration.result import Registration, checked_result
 from navlib.simulation.sampling import sample_surface
 from navlib.simulation.solid import area_vectors
 from navlib.view import style
 from navlib.view.canvas import Box, Canvas, verdict
 from navlib.view.parts import DrawnModel, Part, Structures
-from navlib.view.scene import DEFORMED, RIGID, Scene, checked_result, framed
+from navlib.view.scene import DEFORMED, RIGID, Scene, framed
 from navlib.view.screen import picture_path
 
 SIZE, EM = (1280, 760), 15

@@ -133,14 +133,6 @@ def framed(points: Floats, axes: Floats, width: float, height: float) -> tuple[F
     return (low + high) / 2 @ axes, float(np.min(np.array([width, height]).clip(1) / (high - low)[:2].clip(1)))
 
 
-def checked_result(result: object) -> Registration:
-    if not isinstance(result, Registration):
-        raise NavlibError(
-            f"The result is a {type(result).__name__}. Give what navlib.register or navlib.Registration.load returns."
-        )
-    return result
-
-
 def _surface_distances(points: Floats, vertices: Floats, faces: Indices) -> Floats:
     import igl
 

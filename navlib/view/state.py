@@ -10,10 +10,10 @@ from navlib.completion.choosing import NAMES
 from navlib.errors import NavlibError
 from navlib.model.organ import Organ
 from navlib.pipeline import register
-from navlib.registration.result import Registration
+from navlib.registration.result import Registration, checked_result
 from navlib.view.layers import USUAL, checked_layers
 from navlib.view.parts import DrawnModel, Structures
-from navlib.view.scene import DEFORMED, RIGID, Scene, Truth, checked_result
+from navlib.view.scene import DEFORMED, RIGID, Scene, Truth
 
 SIZE = (1600, 800)
 SIDES = (320, 8192)

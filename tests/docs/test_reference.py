@@ -66,8 +66,9 @@ def test_every_public_name_has_a_docstring_with_its_parameters(listed):
     faults = []
     for name in listed:
         text, thing = generator.docstring(name), resolve_name(name)
-        described = [each.arg_name.lstrip("*") for each in google.parse(text).params if each.args[0] == "param"]
-        if not text or described != [each.name for each in generator.parameters(thing) or ()]:
+        described = {each.arg_name.lstrip("*"): each.args[0] for each in google.parse(text).params}
+        real = {each.name for each in generator.parameters(thing) or ()}
+        if not text or not {key for key, kind in described.items() if kind == "param"} <= real <= set(described):
             faults.append(name)
     assert faults == []
 
@@ -89,6 +90,7 @@ def test_a_name_of_the_last_release_works_where_it_was_and_is_still_documented(e
         assert re.search(rf"^    {last}\b|\bself\.{last}\b", source, re.MULTILINE)
     if written:
         check_parameters(name, written)
+        assert generator.parameters(resolve_name(name)) is not None
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
     python write_fixtures.py pack FOLDER
 
 Everything comes from the built-in phantom. The script uses each release's own module paths, so it runs only there.
+Do not update those paths when navlib's modules move.
 `pack` puts the releases' folders into one `releases.tar.xz`. The files stay byte for byte as they were written, and
 the organ that many of them hold is stored once.
 """

@@ -20,7 +20,7 @@ from navlib import NavlibError, io
 from navlib.io import Convention, images
 from navlib.io.markups import write_markups
 from navlib.io.meshes import write_mesh
-from navlib.io.models import read_anatomy
+from navlib.io.models import read_model_and_structures
 
 WORDS = b"0", b"-1", b"7", b"999", b"2000000000", b"9" * 20, b"1e308", b"1e-4", b"nan", b"x", b"", b'"', b"null", b"[]"
 BALL = pv.Sphere(radius=50, theta_resolution=5, phi_resolution=5)
@@ -64,7 +64,7 @@ def readers(tmp_path_factory):
     sitk.WriteImage(nested_labels(), folder / "a.seg.nrrd", True)
     kinds = dict.fromkeys(("a.ply", "b.ply", "a.obj", "a.gltf", "a.glb"), io.read_model)
     kinds |= dict.fromkeys(("a.csv", "a.xyz", "a.mrk.json"), moved_target)
-    kinds |= {"pairs.csv": io.read_landmarks, "pose.txt": io.read_matrix, "a.seg.nrrd": read_anatomy}
+    kinds |= {"pairs.csv": io.read_landmarks, "pose.txt": io.read_matrix, "a.seg.nrrd": read_model_and_structures}
     kinds["a.png"] = lambda path: io.DepthImage.read(path, folder / "k.json").points()
     kinds["k.json"] = lambda path: io.DepthImage.read(folder / "a.png", path).points()
     return {folder / name: read for name, read in kinds.items()}
@@ -172,7 +172,7 @@ def test_a_label_map_in_metres_gives_what_it_does_in_millimetres(tmp_path):
 def test_a_segments_name_in_another_encoding_is_still_text(tmp_path):
     sitk.WriteImage(nested_labels(), path := tmp_path / "a.seg.nrrd")
     path.write_bytes(path.read_bytes().replace(b"tumour", b"L\xe4sion"))
-    assert list(read_anatomy(path)[1]) == ["L\ufffdsion"]
+    assert list(read_model_and_structures(path)[1]) == ["L\ufffdsion"]
 
 
 def run_limited(script, folder):

@@ -6,7 +6,7 @@ import pyvista as pv
 import SimpleITK as sitk
 
 from navlib import NavlibError
-from navlib.io.models import read_anatomy
+from navlib.io.models import read_model_and_structures
 
 ORIGIN = np.array([-50.0, -50.0, -50.0])
 AT = ORIGIN + 2 * np.indices((56, 50, 50)).T
@@ -42,7 +42,7 @@ def write(path, shapes=SHAPES, named=True):
 @pytest.mark.parametrize("named", [True, False])
 def test_tumours_and_vessels_are_tissue_and_neighbours_are_not(tmp_path, named):
     path = write(tmp_path / ("a.seg.nrrd" if named else "a.nii.gz"), named=named)
-    model, structures, _ = read_anatomy(path, label=None if named else 2)
+    model, structures, _ = read_model_and_structures(path, label=None if named else 2)
     assert sorted(structures) == (["core", "tumour", "vein"] if named else ["label 3", "label 4", "label 5"])
     surface = pv.PolyData.from_regular_faces(*model)
     # The tumour bulges, and the vein ends with the organ.
@@ -55,9 +55,9 @@ def test_tumours_and_vessels_are_tissue_and_neighbours_are_not(tmp_path, named):
 
 def test_a_neighbour_is_stored_on_request_and_joined_only_as_a_label(tmp_path):
     path = write(tmp_path / "a.seg.nrrd")
-    model, structures, _ = read_anatomy(path, structures={"bile": "Gallbladder", "HCC": 3})
+    model, structures, _ = read_model_and_structures(path, structures={"bile": "Gallbladder", "HCC": 3})
     assert (sorted(structures), model.vertices[:, 2].max() < 37) == (["HCC", "bile", "core", "vein"], True)
-    assert read_anatomy(path, label=["liver", 1])[0].vertices[:, 2].max() > 47
+    assert read_model_and_structures(path, label=["liver", 1])[0].vertices[:, 2].max() > 47
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_tumour_that_hangs_from_the_surface_is_known_by_its_name_or_as_the_onl
     tmp_path, name, named, joined
 ):
     shapes = {"liver": SHAPES["liver"], name: ball((40, 0, 0), 15)}
-    model, structures, _ = read_anatomy(write(tmp_path / "a.nrrd", shapes, named), label=1)
+    model, structures, _ = read_model_and_structures(write(tmp_path / "a.nrrd", shapes, named), label=1)
     assert (model.vertices[:, 0].max() > 50, len(structures) == 1) == (joined, joined)
 
 
@@ -77,7 +77,7 @@ def test_a_tumour_that_hangs_from_the_surface_is_known_by_its_name_or_as_the_onl
 )
 def test_a_tumour_named_after_a_neighbour_is_a_part_if_it_lies_within(tmp_path, name, centre, joined):
     shapes = {"liver": SHAPES["liver"], name: ball((0, 0, centre), 12)}
-    model, structures, _ = read_anatomy(write(tmp_path / "a.seg.nrrd", shapes))
+    model, structures, _ = read_model_and_structures(write(tmp_path / "a.seg.nrrd", shapes))
     tissue = SHAPES["liver"] if joined else SHAPES["liver"] & ~shapes[name]
     assert pv.PolyData.from_regular_faces(*model).volume == pytest.approx(8 * tissue.sum(), rel=0.015)
     assert list(structures) == [name]
@@ -85,7 +85,7 @@ def test_a_tumour_named_after_a_neighbour_is_a_part_if_it_lies_within(tmp_path, 
 
 def test_what_may_be_a_tumour_or_a_neighbour_is_carried_along_and_adds_no_tissue(tmp_path):
     shapes = {"liver": SHAPES["liver"], "Segment_2": ball((40, 0, 0), 15), "Segment_3": ball((0, 0, 52), 6)}
-    model, structures, _ = read_anatomy(write(tmp_path / "a.seg.nrrd", shapes))
+    model, structures, _ = read_model_and_structures(write(tmp_path / "a.seg.nrrd", shapes))
     assert (list(structures), model.vertices[:, 0].max() < 37) == (["Segment_2"], True)
 
 
@@ -95,7 +95,7 @@ def test_a_margin_drawn_over_the_organ_in_another_layer_adds_no_tissue(tmp_path)
     for n, name in enumerate(("Liver", "margin")):
         layers.SetMetaData(f"Segment{n}_Name", name)
     sitk.WriteImage(layers, tmp_path / "a.seg.nrrd")
-    model, structures, _ = read_anatomy(tmp_path / "a.seg.nrrd")
+    model, structures, _ = read_model_and_structures(tmp_path / "a.seg.nrrd")
     assert (list(structures), np.ptp(model.vertices[:, 0])) == (["margin"], pytest.approx(70, abs=1))
 
 
@@ -103,7 +103,7 @@ def test_files_meshes_and_points_are_read_in_the_models_convention(egg, saved, t
     write(tmp_path / "lesion.nii.gz", {"": SHAPES["core"]}, named=False)
     marks = saved("marks.csv", "label,x,y,z\nA,1,2,3\n")
     given = [tmp_path / "lesion.nii.gz", str(marks), {"ball": pv.Sphere(center=(1, 2, 3)), "tip": (1, 2, 3)}]
-    _, structures, assumed = read_anatomy(egg, structures=given, space="RAS")
+    _, structures, assumed = read_model_and_structures(egg, structures=given, space="RAS")
     assert (assumed[0][0], assumed[1].path, len(assumed)) == (str(given[0]), marks, 4)
     centres = {name: np.round(structure.mesh().center).tolist() for name, structure in structures.items()}
     assert centres == {"lesion": [0, -32, 0]} | {name: [-1, -2, 3] for name in ("marks", "ball", "tip")}
@@ -123,12 +123,12 @@ def test_files_meshes_and_points_are_read_in_the_models_convention(egg, saved, t
 )
 def test_unusable_structures_are_refused(egg, structures, cause):
     with pytest.raises(NavlibError, match=cause):
-        read_anatomy(egg, structures=structures)
+        read_model_and_structures(egg, structures=structures)
 
 
 def test_totalsegmentator_names_its_liver_and_none_of_its_other_organs_is_a_part(data):
     path = data / "awkward/example_seg_fast_force_split.nii.gz"
-    model, structures, _ = read_anatomy(path, structures=["gallbladder"])
+    model, structures, _ = read_model_and_structures(path, structures=["gallbladder"])
     voxels = sitk.GetArrayFromImage(sitk.ReadImage(path))
     assert list(structures) == ["gallbladder"]
     assert pv.PolyData.from_regular_faces(*model).volume == pytest.approx(27 * np.sum(voxels == 5), rel=0.02)
