@@ -58,7 +58,7 @@ INTERNAL = {
     "State": "undeformed joined freed stepped region_centres",
     "Convention": "of unless_stated factors",
     "DepthImage": "camera",
-    "Completer": "template complete_as_in_paper check",
+    "Completer": "organ complete_as_in_paper check",
     "Budget": "spent",
     "Results": "groups difference",
 }

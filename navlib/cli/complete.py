@@ -60,9 +60,9 @@ def _completed(weights: Path, cloud: Floats) -> tuple[Floats, Registration | Non
         return completion.ElasticCompleter(organ).from_fit(fit), fit
     model = completion.load(weights)
     model.check(cloud)
-    if model.template is None:
+    if model.organ is None:
         return model.complete(cloud), None
-    fit = model.template.register(cloud)
+    fit = navlib.register(model.organ, cloud, completer=None)
     return model.complete(cloud, pose=fit.rigid), fit
 
 

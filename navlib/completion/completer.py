@@ -1,10 +1,8 @@
 """Run a trained network on a user's cloud."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,16 +13,15 @@ from navlib.completion.accuracy import Accuracy
 from navlib.completion.first_version import read_first_version
 from navlib.completion.frames import Placement, paper_placement, place, resample, spread
 from navlib.completion.networks import Network
-from navlib.completion.patient import Patient
-from navlib.completion.template import Template, centred, on_organ
+from navlib.completion.pose_search import centred, on_organ, search_or_refuse
+from navlib.completion.stored_organ import StoredOrgan
 from navlib.completion.weights import WEIGHTS, Blueprint, read_tensors, under
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath, reading
+from navlib.model.organ import Organ
 from navlib.registration.completing import Completion
-
-if TYPE_CHECKING:
-    from navlib.registration.result import Registration
+from navlib.registration.result import Registration
 
 LEAST_POINTS = 16
 SIZE_TOLERANCE = 2.0  # a cloud may be this many times smaller or larger than any seen in training
@@ -46,7 +43,7 @@ class Completer:
     name: str
     blueprint: Blueprint
     network: Network
-    patient: Patient | None
+    patient: StoredOrgan | None
     accuracy: Accuracy
     training: dict[str, Any]
 
@@ -54,9 +51,9 @@ class Completer:
         return f"<Completer {self.blueprint.network} from {self.name}>"
 
     @property
-    def template(self) -> Template | None:
+    def organ(self) -> Organ | None:
         """A patient's organ, prepared on first use."""
-        return self.patient.template if self.patient else None
+        return self.patient.organ if self.patient else None
 
     def complete(self, cloud: FilePath | ArrayLike, *, pose: ArrayLike | None = None) -> Floats:
         """Complete a partial point cloud, in any pose.
@@ -78,9 +75,9 @@ class Completer:
             raise NavlibError(f"{self.name}: this model is of no one organ, so it takes no pose. Leave the pose out.")
         cloud = read_cloud(cloud)
         points = self.check(cloud)
-        if pose is None and self.template:
-            way_round = "give pose=navlib.register(model.template.organ, cloud).rigid"
-            pose = self.template.register_or_refuse(cloud, way_round).rigid
+        if pose is None and self.organ:
+            way_round = "give pose=navlib.register(model.organ, cloud).rigid"
+            pose = search_or_refuse(self.organ, cloud, way_round).rigid
         return self._run(points, self._placement(points, pose))
 
     def completion(self, result: Registration, cloud: Floats) -> Completion:
@@ -153,7 +150,7 @@ def load(path: FilePath, device: str | None = None) -> Completer:
         blueprint = Blueprint(**record["blueprint"])
         if "accuracy" in record:
             arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in under("patient", tensors).items()}
-            accuracy, patient = Accuracy(**record["accuracy"]), Patient(**arrays) if arrays else None
+            accuracy, patient = Accuracy(**record["accuracy"]), StoredOrgan(**arrays) if arrays else None
         else:
             blueprint, accuracy, patient = read_first_version(blueprint, record, tensors, str(path))
         network = blueprint.build()

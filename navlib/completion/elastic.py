@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from navlib import ops
 from navlib.arrays import Floats
-from navlib.completion.template import Template
+from navlib.completion.pose_search import search_or_refuse
 from navlib.errors import NavlibError
 from navlib.io.clouds import read_cloud
 from navlib.io.files import FilePath
@@ -20,26 +20,62 @@ COUNT = 8192
 
 
 class ElasticCompleter:
-    """Answers with `count` evenly spread points of the organ's surface, deformed to fit the cloud."""
+    """The deformable registration as a completer. It needs no training and no torch.
+
+    Args:
+        organ: The prepared pre-operative model.
+        count: How many evenly spread points of its surface to return, up to 10,000.
+
+    Example:
+        >>> whole = ElasticCompleter(organ).complete(cloud)
+    """
 
     def __init__(self, organ: Organ, count: int = COUNT) -> None:
         if not 1 <= count <= SAMPLE_COUNT:
-            raise NavlibError(f"A count of {count} is out of range. Ask for 1 to {SAMPLE_COUNT:,} points.")
-        self.template, self.count = Template(checked_organ(organ)), count
+            raise NavlibError(f"A `count` of {count} is out of range. Ask for 1 to {SAMPLE_COUNT:,} points.")
+        self.organ, self.count = checked_organ(organ), count
 
     def complete(self, cloud: FilePath | ArrayLike) -> Floats:
-        """The whole surface as (count, 3) points, in mm and in the cloud's frame."""
+        """Register the organ to a partial point cloud, in any pose, and return its whole deformed surface.
+
+        Args:
+            cloud: (n, 3) points in mm, or their file.
+
+        Returns:
+            (count, 3) points, in mm and in the cloud's frame.
+
+        Raises:
+            UntrustedError: The registration is not trusted.
+
+        Example:
+            >>> whole = ElasticCompleter(organ).complete("capture.ply")
+        """
         way_round = "call from_fit(navlib.register(organ, cloud))"
-        return self.from_fit(self.template.register_or_refuse(read_cloud(cloud), way_round))
+        return self.from_fit(search_or_refuse(self.organ, read_cloud(cloud), way_round))
 
     def completion(self, result: Registration, cloud: Floats) -> Completion:
-        """The fitted surface, with the errors that the fit expects."""
+        """The completion that `register` asks for: the fitted surface, with the errors that the fit expects.
+
+        Args:
+            result: The elastic fit of the capture, trusted or not.
+            cloud: (n, 3) captured points, in the patient's frame.
+
+        Example:
+            >>> guess = ElasticCompleter(organ).completion(result, result.capture)
+        """
         organ = result.organ
         errors = np.sqrt(result.covariance(organ.samples.points[:PATCH_COUNT]).trace(axis1=1, axis2=2))
         return whole_surface(organ, result.transform, errors, self.count)
 
     def from_fit(self, result: Registration) -> Floats:
-        """The completion by a registration that is already made, trusted or not."""
+        """The whole deformed surface of a registration that is already made, as (count, 3) points.
+
+        Args:
+            result: The registration, trusted or not.
+
+        Example:
+            >>> whole = ElasticCompleter(organ).from_fit(navlib.register(organ, cloud))
+        """
         return result.warp(result.organ.samples.points[: self.count])
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from navlib.completion.accuracy import Accuracy
-from navlib.completion.patient import Patient
+from navlib.completion.stored_organ import StoredOrgan
 from navlib.completion.weights import Blueprint, Tensors
 from navlib.errors import NavlibError
 from navlib.model.organ import Organ
@@ -16,7 +16,7 @@ _RMS_OVER_MEAN = 1.25  # of the size of a normal variable
 
 def read_first_version(
     blueprint: Blueprint, record: dict[str, Any], tensors: Tensors, name: str
-) -> tuple[Blueprint, Accuracy, Patient | None]:
+) -> tuple[Blueprint, Accuracy, StoredOrgan | None]:
     """Every point gets one expected error, from the best Chamfer distance in validation."""
     if blueprint.network == "msenet":
         blueprint = replace(blueprint, without=[*blueprint.without, "places"])
@@ -28,11 +28,11 @@ def read_first_version(
     )
 
 
-def _patient(tensors: Tensors, name: str) -> Patient:
+def _patient(tensors: Tensors, name: str) -> StoredOrgan:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "stored.organ")
         path.write_bytes(tensors["organ"].numpy().tobytes())
         try:
-            return Patient.of(Organ.load(path))
+            return StoredOrgan.of(Organ.load(path))
         except NavlibError as error:
             raise type(error)(str(error).replace(str(path), name)) from error

@@ -18,7 +18,7 @@ from navlib.completion import weights
 from navlib.completion.data.datasets import open_shapes
 from navlib.completion.data.examples import Examples
 from navlib.completion.data.searches import search_examples
-from navlib.completion.template import Template, centred
+from navlib.completion.pose_search import centred, search
 from navlib.simulation.sampling import random_pose, sample_surface, unit
 from navlib.simulation.sensors import Sensor, capture
 
@@ -83,7 +83,7 @@ def posed(liver, held_out):
 
 def test_a_completion_knows_its_error_and_builds_no_organ(liver_weights, simulations, posed, monkeypatch):
     cloud, result, pose = posed
-    monkeypatch.delattr(Template, "from_surface")
+    monkeypatch.delattr("navlib.completion.stored_organ.organ_of_surface")
     guess = completion.load(liver_weights).completion(result, cloud)
     true = poses.apply(pose, simulations[simulations.split("test")[0]].surface)
     errors = evaluation.surface_distances(guess.points, true, simulations.faces)
@@ -115,55 +115,55 @@ def test_only_the_same_organ_in_the_same_place_is_accepted(model, liver, posed):
 def test_a_version_1_file_with_its_whole_organ_opens(model, liver_weights, posed, tmp_path, monkeypatch):
     tensors, record = weights.read_tensors(liver_weights, weights.WEIGHTS)
     del record["accuracy"]
-    model.template.organ.save(tmp_path / "liver.organ")
+    model.organ.save(tmp_path / "liver.organ")
     tensors = weights.prefixed("network", weights.under("network", tensors))
     tensors["organ"] = torch.from_numpy(np.fromfile(tmp_path / "liver.organ", np.uint8))
     with monkeypatch.context() as patch:
         patch.setattr(weights, "VERSION", 1)
         weights.write_tensors(tmp_path / "old.safetensors", weights.WEIGHTS, tensors, record)
-    monkeypatch.delattr(Template, "from_surface")
+    monkeypatch.delattr("navlib.completion.stored_organ.organ_of_surface")
     old, (cloud, result, _) = completion.load(tmp_path / "old.safetensors"), posed
-    np.testing.assert_array_equal(old.template.organ.modes.shapes, model.template.organ.modes.shapes)
+    np.testing.assert_array_equal(old.organ.modes.shapes, model.organ.modes.shapes)
     np.testing.assert_allclose(old.completion(result, cloud).points, model.completion(result, cloud).points)
 
 
 def test_the_elastic_completer_beats_a_rigid_one(model, held_out):
-    organ, pose = model.template.organ, random_pose(0, shift=400)
+    organ, pose = model.organ, random_pose(0, shift=400)
     cloud, truth = (poses.apply(pose, points) for points in held_out)
-    rigid = poses.apply(model.template.register(cloud).rigid, organ.samples.points[:8192])
+    rigid = poses.apply(search(organ, cloud).rigid, organ.samples.points[:8192])
     completed = completion.ElasticCompleter(organ).complete(cloud)
     assert evaluation.chamfer_l1(completed, truth) < 0.9 * evaluation.chamfer_l1(rigid, truth)
 
 
 def test_the_organ_from_stored_data_has_the_surfaces_volume(model):
-    solid = model.template.organ.solid
+    solid = model.organ.solid
     assert solid.occupancy.sum() * solid.spacing**3 == pytest.approx(solid.volume, rel=0.02)
 
 
 def test_training_poses_are_the_searchs_own_and_are_kept(model, simulations, tmp_path, monkeypatch):
-    shapes, template = open_shapes(simulations.folder), model.template
+    shapes, organ = open_shapes(simulations.folder), model.organ
     examples = Examples(
         shapes.split("train"), completion.Augmentation("crop", (0.5, 0.5)), "search", 512, 2048, 1, (0,)
     )
-    searched = search_examples(examples, template, 2, 0, tmp_path).searched
+    searched = search_examples(examples, organ, 2, 0, tmp_path).searched
     for number, pose in enumerate(searched.poses):
-        centre = template.organ.centre
-        probes = template.organ.probes - centre
+        centre = organ.centre
+        probes = organ.probes - centre
         true = poses.apply(centred(simulations[number].rigid, centre), probes)
-        found = poses.apply(centred(template.register(searched.clouds[number].astype(float)).rigid, centre), probes)
+        found = poses.apply(centred(search(organ, searched.clouds[number].astype(float)).rigid, centre), probes)
         assert evaluation.target_registration_error(poses.apply(pose, probes), found) < 1
         assert 0.01 < evaluation.target_registration_error(poses.apply(pose, probes), true) < 10
-    monkeypatch.delattr(type(template), "register")
-    np.testing.assert_array_equal(search_examples(examples, template, 2, 0, tmp_path).searched.poses, searched.poses)
+    monkeypatch.delattr("navlib.completion.data.searches.search")
+    np.testing.assert_array_equal(search_examples(examples, organ, 2, 0, tmp_path).searched.poses, searched.poses)
 
 
 def test_something_else_is_not_passed_off_as_the_liver(run, model, liver_weights):
     ball = 55 * unit(np.random.default_rng(0).normal(size=(3000, 3)))
-    for completer in (model, completion.ElasticCompleter(model.template.organ)):
+    for completer in (model, completion.ElasticCompleter(model.organ)):
         with pytest.raises(NavlibError, match="not trusted"):
             completer.complete(ball)
     np.save("ball.npy", ball)
-    model.template.organ.save("liver.organ")
+    model.organ.save("liver.organ")
     for number, source in enumerate((liver_weights, "liver.organ")):
         assert run("complete", source, "ball.npy", f"{number}.npy").status == 3
         assert Path(f"UNTRUSTED_{number}.npy").exists() and not Path(f"{number}.npy").exists()

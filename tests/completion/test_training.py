@@ -128,7 +128,7 @@ def test_a_finished_model_is_kept(vessels, tmp_path, monkeypatch):
         ({"batch": 1}, "2 or more"),
         ({"frame": "search"}, "needs simulations"),
         ({"augmentation": Augmentation("stored")}, "no stored partial"),
-        ({"augmentation": Augmentation(visible=(0.2, 0.3))}, "`views` crop"),
+        ({"augmentation": Augmentation(visible=(0.2, 0.3))}, "views='crop'"),
     ],
 )
 def test_bad_settings_are_named_and_leave_nothing(vessels, tmp_path, change, message):

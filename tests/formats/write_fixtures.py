@@ -126,7 +126,7 @@ class Scene:
 
 
 def first_release():
-    import navlib
+    import navlib  # isort: skip
     from navlib.completion.template import Template
 
     scene = Scene()

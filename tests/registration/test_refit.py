@@ -79,7 +79,7 @@ def test_the_elastic_completer_gives_the_elastic_fit_back(narrow):
 
 
 @pytest.mark.parametrize(
-    ("completer", "words"), [("anchored", "--learn"), ("best", "Unknown completer"), (3, "is a int")]
+    ("completer", "words"), [("anchored", "learned no"), ("best", "Unknown completer"), (3, "is a int")]
 )
 def test_a_completer_that_is_not_there_is_named(narrow, completer, words):
     with pytest.raises(navlib.NavlibError, match=words):

@@ -14,7 +14,7 @@ from navlib.arrays import Floats
 from navlib.completion.anchored.network import Body, Weights, initial_weights, predict
 from navlib.completion.anchored.reading import Reading, read_fit
 from navlib.completion.elastic import whole_surface
-from navlib.errors import NavlibError
+from navlib.errors import FileError, NavlibError, VersionError
 from navlib.io.files import FilePath
 from navlib.model import storage
 from navlib.model.modes import MODE_COUNT, PATCH_COUNT
@@ -23,7 +23,7 @@ from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
 from navlib.registration.result import Registration
 
-FORMAT = storage.Format("completer", 1, "navlib prepare --learn")
+FORMAT = storage.Format("completer", 1, "navlib.completion.learn")
 ANCHORS = 600
 FOLLOWED = 2 / 3  # of the network's step: the best share under a kind of load that it never saw
 Arrays = dict[str, NDArray[Any]]
@@ -50,32 +50,68 @@ class Validation(NamedTuple):
 
 
 class AnchoredCompleter:
-    """The completer that `learn` stored in an organ. Threads may share it."""
+    """A patient's own completer, which corrects the fit's guess at the hidden side. Threads may share it.
+
+    It is anchored to the pre-operative model: each completed point comes with its correspondence there.
+
+    Args:
+        organ: One that `learn` returned.
+
+    Example:
+        >>> result = navlib.register(organ, cloud, completer=AnchoredCompleter(organ))
+    """
 
     def __init__(self, organ: Organ) -> None:
         if not checked_organ(organ).learned:
-            raise NavlibError("This organ has learned no completer. Run `navlib prepare --learn` on it.")
+            raise NavlibError(f"This organ has learned no completer. Run `{FORMAT.command}` on it.")
         self._stored = _OF_ORGANS.get(organ) or _OF_ORGANS.setdefault(organ, _Stored(organ.learned, "The organ"))
 
     @classmethod
     def load(cls, path: FilePath) -> "AnchoredCompleter":
-        """Read a file that `save` wrote."""
+        """Read a completer without its organ.
+
+        Args:
+            path: The `*.npz` file that `save` wrote.
+
+        Example:
+            >>> completer = AnchoredCompleter.load("patient.npz")
+        """
         completer = cls.__new__(cls)
         completer._stored = _Stored(storage.read_arrays(Path(path).expanduser(), FORMAT), str(path))
         return completer
 
     def save(self, path: FilePath) -> None:
-        """Write it without the organ, as a *.npz file. It still holds points of the patient's organ."""
+        """Write the completer without its organ. The file holds points of that organ, so it is patient data.
+
+        Args:
+            path: A `*.npz` file.
+
+        Example:
+            >>> AnchoredCompleter(organ).save("patient.npz")
+        """
         storage.write_arrays(path, FORMAT, self._stored.arrays)
 
     @property
     def validation(self) -> Validation:
+        """The mean target registration error (TRE) on held-out simulations, in mm.
+
+        It has the number of `cases`, the error `without` and `with_completer`, the `least_gain` (the mean gain less two
+        standard errors), and whether it `gained`.
+        """
         cases, *errors = self._stored.arrays["validation"].tolist()
         return Validation(int(cases), *errors)
 
     @one_blas_thread()
     def completion(self, result: Registration, cloud: Floats) -> Completion:
-        """The whole deformed surface, each point's place in the model, and its expected error."""
+        """The completion that `register` asks for: the deformed surface, with correspondences and expected errors.
+
+        Args:
+            result: The elastic fit of the capture, trusted or not.
+            cloud: (n, 3) captured points, in the patient's frame.
+
+        Example:
+            >>> guess = AnchoredCompleter(organ).completion(result, result.capture)
+        """
         organ, posterior = result.organ, result.posterior
         spread, body, weights = self._stored.bound_to(organ)
         reading = read_fit(posterior, result.given or Capture(cloud), spread)
@@ -104,14 +140,13 @@ class _Stored:
 
     def __post_init__(self) -> None:
         if np.any(self.arrays.get(FORMAT.key, 0) > FORMAT.version):
-            raise NavlibError(f"{self.name}: its completer is of a newer format. Upgrade navlib.")
+            raise VersionError(f"{self.name}: its completer is of a newer format. Upgrade navlib.")
         shapes = {"anchors": (ANCHORS, 3), "volume": (), "fields": (ANCHORS, 3, MODE_COUNT), "validation": (4,)}
-        for key, shape in (
-            shapes | {key: w.shape for key, w in initial_weights(np.random.default_rng(0)).items()}
-        ).items():
+        shapes |= {key: weight.shape for key, weight in initial_weights(np.random.default_rng(0)).items()}
+        for key, shape in shapes.items():
             array = self.arrays.get(key, np.array(np.nan))
             if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
-                raise NavlibError(f"{self.name}: its completer is damaged ({key}). Run `{FORMAT.command}` again.")
+                raise FileError(f"{self.name}: its completer is damaged ({key}). Run `{FORMAT.command}` again.")
 
     def bound_to(self, organ: Organ) -> tuple[Floats, Body, Weights]:
         """The square root of the simulations' covariance, and the network, in this organ's modes and patches."""

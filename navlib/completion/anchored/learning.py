@@ -35,7 +35,16 @@ CHUNK = 50  # rehearsals in each file, and the most that a kill loses
 
 @dataclass(frozen=True)
 class Effort:
-    """A fifth of the simulations is held out, for one validation case each."""
+    """How much `learn` learns from.
+
+    Args:
+        simulations: Finite element deformations of the organ, 20 to 100,000. A fifth is held out for validation.
+        rehearsals: Captures of those that are fitted and learned from, up to 50,000.
+        steps: Of training.
+
+    Example:
+        >>> organ = learn(organ, "work", Effort(simulations=4000))
+    """
 
     simulations: int = 2000
     rehearsals: int = 4000
@@ -47,7 +56,19 @@ class Effort:
 
 
 def learn(organ: Organ, folder: FilePath, effort: Effort = Effort()) -> Organ:
-    """The organ with a completer of its own. Work is kept in `folder`, so that a stopped call can go on."""
+    """Train an anchored completer on simulations of one patient's organ, and validate it.
+
+    Args:
+        organ: The prepared pre-operative model.
+        folder: Where the work is kept, so that the same call goes on after a stop.
+        effort: How much to learn from.
+
+    Returns:
+        The organ with its completer, which `register` uses if the validation showed a gain.
+
+    Example:
+        >>> learn(navlib.prepare("liver.stl"), "work").save("patient.organ")
+    """
     require_extra()
     from navlib.completion.anchored.training import train
 

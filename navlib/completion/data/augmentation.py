@@ -34,7 +34,7 @@ def partial_cloud(
 def depth_view(shape: Shape, number: int, view: int, count: int) -> Floats:
     """One of the eight fixed depth views of shape `number`."""
     if shape.faces is None:
-        raise NavlibError("Depth views need meshes, and this data has only points. Give the `views` crop.")
+        raise NavlibError("Depth views need meshes, and this data has only points. Give `views='crop'`.")
     key = number * DEPTH_VIEWS + view, count
     if key not in shape.views:
         shape.views[key] = depth_views(shape.vertices, shape.faces, key[0], 1, count)[0].astype(np.float32)
@@ -54,9 +54,9 @@ def _view(
         return depth_view(shape, number, int(rng.integers(DEPTH_VIEWS)), count)
     if how.views == "camera":
         if shape.faces is None:
-            raise NavlibError("Camera views need meshes, and this data has only points. Give the `views` crop.")
+            raise NavlibError("Camera views need meshes, and this data has only points. Give `views='crop'`.")
         sensor = Sensor(share, max(count, 2048), noise=0.0, holes=int(rng.integers(3)), pose="none")
         return capture(shape.vertices, shape.faces, sensor, rng, shape.front).cloud
     if not shape.scans:
-        raise NavlibError("This data has no stored partial clouds. Give the `views` depth or crop.")
+        raise NavlibError("This data has no stored partial clouds. Give `views='depth'` or 'crop'.")
     return read_cloud(shape.scans[int(rng.integers(len(shape.scans)))])

@@ -51,8 +51,8 @@ def simulations(folder: Path) -> Shapes:
     }
     mark = fingerprint(dataset.settings, str(len(dataset)), dataset.vertices)
     as_in_surgery = Augmentation("camera", (0.15, 0.5), noise=3.0, outliers=0.02)
-    template = Shape(dataset.vertices, dataset.faces)
-    return Shapes(str(folder), "simulations", splits, mark, (2048, 8192), as_in_surgery, template)
+    at_rest = Shape(dataset.vertices, dataset.faces)
+    return Shapes(str(folder), "simulations", splits, mark, (2048, 8192), as_in_surgery, at_rest)
 
 
 @dataclass(eq=False)

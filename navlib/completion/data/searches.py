@@ -10,7 +10,7 @@ from navlib import poses
 from navlib.completion.data.augmentation import partial_cloud
 from navlib.completion.data.examples import Examples, Searched
 from navlib.completion.data.shapes import Shapes, fingerprint
-from navlib.completion.template import Template, centred, on_organ
+from navlib.completion.pose_search import centred, on_organ, organ_of_surface, search
 from navlib.errors import NavlibError
 from navlib.io.resuming import cached_map
 from navlib.model.organ import Organ
@@ -21,34 +21,34 @@ CHUNK = 20  # searches in each file, and the most that a kill loses
 LEAST_POINTS = 2048
 
 
-def stored_template(shapes: Shapes, folder: Path) -> Template:
-    if shapes.template is None or shapes.template.faces is None:
+def prepared_organ(shapes: Shapes, folder: Path) -> Organ:
+    if shapes.at_rest is None or shapes.at_rest.faces is None:
         raise NavlibError(
             f"{shapes.name}: the pose search needs simulations of one organ, from `simulate`. "
-            "Give the `frame` equivariant."
+            "Give `frame='equivariant'`."
         )
     path = folder / f"{shapes.fingerprint:08x}.organ"
     if not path.exists():
-        Template.from_surface(shapes.template.vertices, shapes.template.faces).organ.save(path)
-    return Template(Organ.load(path))
+        organ_of_surface(shapes.at_rest.vertices, shapes.at_rest.faces).save(path)
+    return Organ.load(path)
 
 
-def search_examples(examples: Examples, template: Template, count: int, data: int, folder: Path) -> Examples:
+def search_examples(examples: Examples, organ: Organ, count: int, data: int, folder: Path) -> Examples:
     """These examples, drawn from `count` searched captures. Those that `folder` holds are not searched again."""
     points = max(examples.inputs, LEAST_POINTS)
     name = fingerprint(repr((VERSION, data, examples.augmentation, examples.seed, points)))
 
-    def search(number: int) -> tuple[Any, ...]:
+    def searched(number: int) -> tuple[Any, ...]:
         rng, shape = np.random.default_rng([*examples.seed, number, 2]), number % len(examples.readers)
         cloud = partial_cloud(examples.readers[shape](), shape, points, examples.augmentation, rng)
         unknown = random_pose(rng, "so3", shift=100.0)
         capture = poses.apply(unknown, cloud)
-        found = template.register(capture)
-        pose = centred(np.linalg.inv(unknown) @ found.rigid, template.organ.centre)
+        found = search(organ, capture)
+        pose = centred(np.linalg.inv(unknown) @ found.rigid, organ.centre)
         padded = np.resize(cloud, (points, 3)).astype(np.float32)
         return padded, pose, found.trusted, np.resize(on_organ(found, capture), points)
 
     def path(numbers: range) -> Path:
         return folder / f"{name:08x}-{numbers.start}-{numbers.stop}.npz"
 
-    return replace(examples, searched=Searched(*cached_map("Searching poses", search, count, CHUNK, path)))
+    return replace(examples, searched=Searched(*cached_map("Searching poses", searched, count, CHUNK, path)))

@@ -47,7 +47,7 @@ class Shapes:
     fingerprint: int  # tells this data from other data, wherever it is stored
     paper_points: tuple[int, int]  # in and out, at the size `paper`
     augmentation: Augmentation = field(default_factory=lambda: Augmentation("depth"))
-    template: Shape | None = None  # the organ of which every shape is a deformation
+    at_rest: Shape | None = None  # the organ of which every shape is a deformation
 
     def split(self, name: str) -> list[Reader]:
         if not self.splits[name]:

@@ -75,7 +75,7 @@ def run_loop(
             except NavlibError as error:
                 raise NavlibError(
                     f"Training diverged after {progress.samples:,} samples: the network's points are not finite. "
-                    "Try the `precision` 32, a larger `batch` or another `seed`."
+                    "Try `precision='32'`, a larger `batch` or another `seed`."
                 ) from error
             stepper.zero_grad()
             fabric.backward(loss)
@@ -116,7 +116,7 @@ def _launch(hardware: Hardware) -> Fabric:
         raise NavlibError(f"`devices` is {hardware.devices}, and there are {gpus} GPUs. Ask for fewer.")
     precision = hardware.precision or ("bf16" if gpus and torch.cuda.is_bf16_supported(False) else "32")
     if precision == "16" and not gpus:
-        raise NavlibError("The `precision` 16 needs a GPU. Give bf16 or 32.")
+        raise NavlibError("`precision='16'` needs a GPU. Give bf16 or 32.")
     device, strategy = "cuda" if gpus else "cpu", "ddp" if hardware.devices * hardware.nodes > 1 else "auto"
     plugins = None if precision == "32" else _Mixed("16-mixed" if precision == "16" else "bf16-mixed", device)
     fabric = Fabric(

@@ -11,12 +11,12 @@ import torch
 from navlib.completion.accuracy import TRUE_POINTS, Accuracy
 from navlib.completion.data.datasets import open_shapes
 from navlib.completion.data.examples import Examples
-from navlib.completion.data.searches import search_examples, stored_template
+from navlib.completion.data.searches import prepared_organ, search_examples
 from navlib.completion.data.shapes import Shapes
 from navlib.completion.networks import NETWORKS, Network
 from navlib.completion.networks.recipes import SMALL
-from navlib.completion.patient import Patient
 from navlib.completion.settings import Budget, Hardware, Settings
+from navlib.completion.stored_organ import StoredOrgan
 from navlib.completion.training.loop import Batches, run_loop
 from navlib.completion.training.progress import Progress, differences
 from navlib.completion.weights import RESIDUAL, SUFFIX, WEIGHTS, Blueprint, prefixed, read_tensors, under, write_tensors
@@ -124,13 +124,13 @@ def with_defaults(settings: Settings, shapes: Shapes) -> Settings:
     given = {name: value for name, value in asdict(settings.augmentation).items() if value is not None}
     augmentation = replace(shapes.augmentation, **given)
     if "visible" in given and augmentation.views not in ("crop", "camera"):
-        raise NavlibError(f"`visible` cannot be set for {augmentation.views} views. Give the `views` crop or camera.")
+        raise NavlibError(f"`visible` cannot be set for {augmentation.views} views. Give `views='crop'` or 'camera'.")
     if "visible" not in given and augmentation.views != shapes.augmentation.views:
         augmentation = replace(augmentation, visible=None)
     return replace(
         settings,
         points=settings.points or (shapes.paper_points if paper else SMALL_POINTS),
-        frame=settings.frame or ("equivariant" if shapes.template is None else "search"),
+        frame=settings.frame or ("equivariant" if shapes.at_rest is None else "search"),
         augmentation=augmentation,
         budget=budget,
         batch=settings.batch or recipe.batch,
@@ -155,9 +155,9 @@ def _examples(shapes: Shapes, settings: Settings, folder: Path) -> tuple[Example
     validation = Examples(shapes.split("validation"), *common, 1, (0, 1))
     if settings.frame != "search":
         return training, validation, {}
-    template = stored_template(shapes, folder)
+    organ = prepared_organ(shapes, folder)
     return (
-        search_examples(training, template, settings.searches, shapes.fingerprint, folder),
-        search_examples(validation, template, min(VALIDATION_EXAMPLES, settings.searches), shapes.fingerprint, folder),
-        prefixed("patient", {name: torch.tensor(array) for name, array in Patient.of(template.organ).arrays().items()}),
+        search_examples(training, organ, settings.searches, shapes.fingerprint, folder),
+        search_examples(validation, organ, min(VALIDATION_EXAMPLES, settings.searches), shapes.fingerprint, folder),
+        prefixed("patient", {name: torch.tensor(array) for name, array in StoredOrgan.of(organ).arrays().items()}),
     )

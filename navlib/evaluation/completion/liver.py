@@ -9,9 +9,10 @@ import numpy as np
 from navlib import completion
 from navlib.arrays import Floats
 from navlib.completion.data.augmentation import CROPPED_FROM
-from navlib.completion.data.searches import stored_template
+from navlib.completion.data.searches import prepared_organ
 from navlib.completion.data.shapes import Reader, Shape, Shapes, fingerprint
 from navlib.completion.elastic import ElasticCompleter
+from navlib.completion.pose_search import search
 from navlib.completion.settings import Augmentation, Hardware
 from navlib.errors import NavlibError
 from navlib.evaluation import metrics
@@ -65,7 +66,7 @@ def evaluate_liver(
 ) -> Report:
     """Train and score on a folder from `simulate`. What `out` holds from an earlier call is not done again."""
     study = Study("liver", data, out, plan, hardware)
-    if study.shapes.template is None:
+    if study.shapes.at_rest is None:
         raise NavlibError(f"{study.shapes.name}: the liver protocol needs a folder that `simulate` wrote.")
     livers = [read() for read in study.shapes.split("test")[: plan.cases]]
     last_runs = {network: _searched(network) for network in NETWORKS}
@@ -77,9 +78,9 @@ def _report(study: Study, livers: list[Shape], networks: list[str]) -> Report:
         augmentation = Augmentation("crop", PAPER_VISIBLE, rotation, noise, outliers=0.0)
         return study.trained(name, network, points=POINTS, frame=frame, augmentation=augmentation)
 
-    elastic = ElasticCompleter(stored_template(study.shapes, study.folder / "searches").organ, POINTS[1])
+    elastic = ElasticCompleter(prepared_organ(study.shapes, study.folder / "searches"), POINTS[1])
     # One search serves all methods. Untrusted results count too, so that no hard case is left out.
-    fit = lru_cache(len(livers) * len(TEST_VIEWPOINTS))(lambda view: elastic.template.register(view.cloud))
+    fit = lru_cache(len(livers) * len(TEST_VIEWPOINTS))(lambda view: search(elastic.organ, view.cloud))
 
     def pose(view: PartialView) -> Floats:
         """Kept on disk, since each later network needs it too."""

@@ -8,21 +8,21 @@ import numpy as np
 
 from navlib import ops
 from navlib.arrays import Floats, Indices
-from navlib.completion.template import Template
+from navlib.completion.pose_search import organ_of_surface
 from navlib.model.organ import Organ
 
 _COMPARED_POINTS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Patient:
+class StoredOrgan:
     vertices: Floats
     faces: Indices
     centre: Floats  # the origin of the network's frame. `Organ.centre` shifts when an organ is prepared again
     prepared: Organ | None = None
 
     @classmethod
-    def of(cls, organ: Organ) -> "Patient":
+    def of(cls, organ: Organ) -> "StoredOrgan":
         return cls(organ.solid.vertices, organ.solid.faces, organ.centre, organ)
 
     def arrays(self) -> dict[str, Any]:
@@ -31,9 +31,9 @@ class Patient:
         return {"vertices": self.vertices.astype(np.float32), "faces": faces, "centre": self.centre}
 
     @cached_property
-    def template(self) -> Template:
+    def organ(self) -> Organ:
         """Takes seconds, and only the pose search needs it."""
-        return Template(self.prepared) if self.prepared else Template.from_surface(self.vertices, self.faces)
+        return self.prepared or organ_of_surface(self.vertices, self.faces)
 
     def matches(self, organ: Organ) -> bool:
         """Whether this is the same surface in the same place, but for what a second preparation changes."""
