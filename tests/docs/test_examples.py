@@ -252,7 +252,7 @@ def test_comparison(run_example, network, stored):
 def test_the_versions_of_the_formats(pages):
     rows = re.findall(r"^\| \[(.+?)\]\S+ \| (\d+) \|", pages["docs/formats.md"].text, re.MULTILINE)
     homes = {
-        "organ": "registration.storage.FORMAT.version",
+        "organ": "model.storage.FORMAT.version",
         "result": "registration.saving.FORMAT.version",
         "anchored completer": "completion.anchored.completer.FORMAT.version",
         "weights": "completion.weights.VERSION",
