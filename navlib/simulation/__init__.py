@@ -1,1 +1,1 @@
-"""Meshing, elasticity, loads and sensors."""
+"""Biomechanical simulation: finite elements, loads, surgical scenarios and sensors."""

@@ -19,7 +19,7 @@ LEAF_NODES = 32
 
 
 class Dissection:
-    """An order of elimination for any matrix of 3x3 blocks that couples only the nodes of a cell."""
+    """A nested dissection: the order of elimination for a matrix whose 3x3 blocks couple the nodes of a cell."""
 
     def __init__(self, lattice: Lattice, held: Indices) -> None:
         free = np.delete(np.arange(len(lattice.nodes)), held)

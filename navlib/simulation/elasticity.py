@@ -28,7 +28,16 @@ CRUSHED = 0.05  # below this volume ratio a parabola continues ln J, so that any
 
 
 class Body:
-    """An elastic lattice. `young` is in kPa, one value or one for each cell. Displacements are (nodes, 3), in mm."""
+    """An elastic lattice. Its displacements are (nodes, 3), in mm.
+
+    Args:
+        lattice: What `embed` returns.
+        young: Young's modulus in kPa: one value, or one for each cell.
+        poisson: The Poisson ratio, from 0 to under 0.5.
+
+    Example:
+        >>> body = Body(embed(organ.solid, 10), young=3.0, poisson=0.45)
+    """
 
     def __init__(self, lattice: Lattice, young: ArrayLike = 3.0, poisson: float = 0.45) -> None:
         young = np.asarray(young, dtype=float)
@@ -60,7 +69,7 @@ class Body:
         return self.energy_and_forces(displacements)[1]
 
     def energy_and_forces(self, displacements: Floats) -> tuple[float, Floats]:
-        """Both for the price of one."""
+        """The stored energy and its gradient, from one pass over the cells."""
         energy, _, corner_forces = self._evaluate(displacements)
         return energy, self.at_nodes(corner_forces)
 

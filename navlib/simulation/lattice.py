@@ -72,7 +72,18 @@ def shape_functions(place: Floats) -> Floats:
 
 
 def embed(solid: Solid, spacing: float) -> Lattice:
-    """The lattice of cubes, `spacing` mm wide, that covers a solid."""
+    """Mesh a solid with hexahedral finite elements.
+
+    Args:
+        solid: The organ, such as `organ.solid`.
+        spacing: The width of a cube in mm.
+
+    Returns:
+        The cubes that hold some of it.
+
+    Example:
+        >>> lattice = embed(organ.solid, spacing=10)
+    """
     from scipy import ndimage
 
     low, extent = solid.vertices.min(axis=0), np.ptp(solid.vertices, axis=0)

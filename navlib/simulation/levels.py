@@ -1,4 +1,4 @@
-"""A lattice and its twin of twice the spacing, on which most of the way to a large deformation is travelled."""
+"""A lattice and one of twice its spacing, whose solution starts the fine solve."""
 
 from functools import cached_property
 

@@ -16,14 +16,23 @@ WEIGHT = 1.06e-6 * 9.81  # of liver, in N / mm^3
 
 @dataclass(frozen=True, eq=False)
 class Fixed:
-    """These points stay where they are, and so do the nodes that they lie between."""
+    """Points that stay where they are, with the nodes that they lie between.
+
+    Attributes:
+        points: (n, 3) in the body's rest frame.
+    """
 
     points: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Displaced:
-    """These points move by a vector, or by one each. A node between several follows their weighted mean."""
+    """Points that move as given. A node between several follows their weighted mean.
+
+    Attributes:
+        points: (n, 3) in the body's rest frame.
+        displacement: A vector in mm, or one for each point.
+    """
 
     points: Floats
     displacement: ArrayLike
@@ -31,7 +40,13 @@ class Displaced:
 
 @dataclass(frozen=True, eq=False)
 class Springs:
-    """A ligament or a grasper: springs of `stiffness` N/mm tie the points to their places, moved by `offset`."""
+    """A ligament or a grasper: springs that tie points to their places.
+
+    Attributes:
+        points: (n, 3) in the body's rest frame.
+        stiffness: In N/mm, for all of them together.
+        offset: How far the far ends move, in mm: a vector, or one for each point.
+    """
 
     points: Floats
     stiffness: float
@@ -40,7 +55,12 @@ class Springs:
 
 @dataclass(frozen=True, eq=False)
 class Force:
-    """A force vector in newtons, shared evenly by the points."""
+    """A force that keeps its direction as the tissue turns.
+
+    Attributes:
+        points: (n, 3) in the body's rest frame.
+        force: A vector in newtons, which the points share evenly.
+    """
 
     points: Floats
     force: ArrayLike
@@ -48,17 +68,26 @@ class Force:
 
 @dataclass(frozen=True, eq=False)
 class Gravity:
-    """The change of gravity since the scan, as a vector in units of g."""
+    """A change of gravity since the scan.
+
+    Attributes:
+        change: A vector in units of g.
+    """
 
     change: ArrayLike
 
 
 @dataclass(frozen=True, eq=False)
 class Bed:
-    """A frictionless support of `stiffness` N/mm that pushes the points along `normal` and never pulls.
+    """A frictionless support that pushes and never pulls.
 
-    It starts `gap` mm clear of them and rises by `lift` mm; each is a number or one for each point. If the organ rested
-    on it during the scan with `preload` newtons, it lets go only once that much has been taken off it.
+    Attributes:
+        points: (n, 3) in the body's rest frame.
+        normal: The direction in which it pushes, or one for each point.
+        stiffness: In N/mm, for all of them together.
+        gap: How far clear of them it starts, in mm: a number, or one for each point.
+        lift: How far it rises, likewise.
+        preload: The newtons that it bore during the scan. It lets go once that much has been taken off it.
     """
 
     points: Floats
@@ -100,7 +129,7 @@ def tissue_at_corners(lattice: Lattice) -> Floats:
 
 
 class Loading:
-    """Loads as the nodes feel them. A scale multiplies every force, displacement, offset and lift."""
+    """Loads as forces, constraints and springs at the nodes. A scale multiplies every force, move and lift."""
 
     def __init__(self, lattice: Lattice, loads: Sequence[Load]) -> None:
         self._lattice = lattice
@@ -127,7 +156,7 @@ class Loading:
         return float(energy), -(self._spread @ pushes).reshape(-1, 3) - scale * self._forces
 
     def stiffness(self, displacements: Floats, scale: float) -> sparse.bsr_array:
-        """That of the springs, and of the beds where they touch."""
+        """The stiffness matrix of the springs, and of the beds where they touch."""
         touching = self._squeeze(displacements, scale) >= -self._slack
         rows = self._reach.tobsr((1, 3))
         rows.data *= np.repeat(np.sqrt(self._stiffness * touching), np.diff(rows.indptr))[:, None, None]

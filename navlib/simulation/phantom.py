@@ -68,7 +68,17 @@ class Phantom:
 
 
 def liver_phantom(seed: int = 0) -> Phantom:
-    """The standard liver (seed 0), or another patient's, with other lobes, proportions, veins and tumours."""
+    """Draw a synthetic liver with its veins and tumours.
+
+    Args:
+        seed: 0 gives the standard liver. Any other gives other lobes, proportions, veins and tumours.
+
+    Returns:
+        Its `liver`, `vessels` and `tumours`, as meshes.
+
+    Example:
+        >>> organ = navlib.prepare(liver_phantom().liver)
+    """
     rng = np.random.default_rng(seed)
     variation = 0.0 if seed == 0 else 1.0
     grid = Grid(LIVER_PITCH, LOW, HIGH)
@@ -141,7 +151,7 @@ def _vessels(grid: Grid, liver: Floats, rng: np.random.Generator) -> pv.PolyData
 
 
 def _vein_tree(trunks: tuple[ArrayLike, ...], tissue: Floats) -> list[Pipe]:
-    """Each stretch of a trunk feeds the tissue nearest to its end, and is as wide as all that lies downstream needs."""
+    """The pipes of one tree. Each stretch of a trunk is as wide as the tissue downstream of it needs."""
     stretches = [pair for trunk in trunks for pair in pairwise(map(tuple, np.asarray(trunk, float)))]
     ends = np.array([end for _, end in stretches])
     owner = np.linalg.norm(tissue[:, None] - ends, axis=2).argmin(axis=1)

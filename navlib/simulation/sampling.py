@@ -116,7 +116,19 @@ def sample_surface(vertices: Floats, faces: Indices, count: int, seed: Seed = No
 
 
 def sample_inside(solid: Solid, count: int, seed: Seed = None) -> Floats:
-    """Uniform points within a solid, such as targets."""
+    """Draw uniform points within a solid, such as targets.
+
+    Args:
+        solid: The organ, such as `organ.solid`.
+        count: How many.
+        seed: A number or a numpy generator.
+
+    Returns:
+        (count, 3) points in the model's frame.
+
+    Example:
+        >>> targets = sample_inside(organ.solid, 200, seed=0)
+    """
     rng = np.random.default_rng(seed)
     voxels = np.argwhere(solid.occupancy > 0)
     points = np.empty((0, 3))

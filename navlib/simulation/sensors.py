@@ -1,4 +1,4 @@
-"""What a laparoscope, a depth camera or a stylus records of a surface."""
+"""What a depth camera or a stylus records of any surface, from any side."""
 
 from dataclasses import dataclass
 
@@ -31,12 +31,22 @@ STEEPEST = 0.15  # the cosine of the most glancing view that still gives a point
 
 @dataclass(frozen=True)
 class Noise:
-    """Standard deviations in mm at the capture's RMS depth."""
+    """A camera's noise, as standard deviations in mm at the capture's RMS depth.
 
-    depth: float = 1.0  # along the line of sight; like stereo's, it grows with the square of the depth
-    lateral: float | None = None  # along each axis across it; half of `depth` by default
-    correlated: float = 0.0  # a smooth error along the line of sight, which averaging does not remove
-    length: float = 30.0  # the distance over which that error stays alike
+    Attributes:
+        depth: Along the line of sight. Like stereo's, it grows with the square of the depth.
+        lateral: Along each axis across it; half of `depth` by default.
+        correlated: A smooth error along the line of sight, which averaging does not remove.
+        length: The distance over which that error stays alike.
+
+    Example:
+        >>> noise = Noise(depth=1.0, correlated=2.5, length=25)
+    """
+
+    depth: float = 1.0
+    lateral: float | None = None
+    correlated: float = 0.0
+    length: float = 30.0
 
     def __post_init__(self) -> None:
         deviations = self.depth, self.lateral or 0, self.correlated
@@ -56,16 +66,30 @@ class Noise:
 
 @dataclass(frozen=True)
 class Sensor:
-    """How a capture is taken."""
+    """How a capture is taken.
 
-    visible: float = 0.3  # share of the surface's area, before holes and shadows
-    points: int = 4000  # in all, with the instrument and the strays
+    Attributes:
+        visible: The share of the surface's area, before holes and shadows.
+        points: How many in all, with the instrument and the strays.
+        noise: The deviation in mm along the line of sight, or a `Noise`.
+        holes: How many patches are lost to glare or blood.
+        instrument: The share of the points that lie on an instrument's shaft, which also casts a shadow.
+        strays: The share of the points that are scattered about the scene.
+        stylus: Whether to sweep lines, with the same noise in every direction, in place of a camera's points.
+        pose: The capture's frame: "none" keeps the mesh's, "z" turns about that axis, and "so3" is any.
+
+    Example:
+        >>> sensor = Sensor(visible=0.2, holes=3, instrument=0.1)
+    """
+
+    visible: float = 0.3
+    points: int = 4000
     noise: float | Noise = 1.0
-    holes: int = 0  # patches lost to glare or blood
-    instrument: float = 0.0  # share of the points that lie on an instrument's shaft, which also casts a shadow
-    strays: float = 0.0  # share of the points that are scattered about the scene
-    stylus: bool = False  # swept lines, with the same noise in every direction, in place of a camera's points
-    pose: str = "so3"  # "none", "z" or "so3"
+    holes: int = 0
+    instrument: float = 0.0
+    strays: float = 0.0
+    stylus: bool = False
+    pose: str = "so3"
 
     def __post_init__(self) -> None:
         if not 0 < self.visible <= 1:
@@ -78,21 +102,43 @@ class Sensor:
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    cloud: Floats  # in the capture's frame
-    sensor: Floats  # where the camera was, in the capture's frame
-    pose: Floats  # 4x4, the mesh's frame to the capture's
-    sources: Indices  # SURFACE, INSTRUMENT or STRAY for each point
-    seen: Mask  # the faces that the capture covers
-    visible: float  # their share of the area
+    """A simulated point cloud and its truth.
+
+    Attributes:
+        cloud: (n, 3) points in the capture's frame.
+        sensor: Where the camera was, in the capture's frame.
+        pose: 4x4, from the mesh's frame to the capture's.
+        sources: SURFACE, INSTRUMENT or STRAY for each point.
+        seen: Which faces the capture covers.
+        visible: Their share of the area.
+    """
+
+    cloud: Floats
+    sensor: Floats
+    pose: Floats
+    sources: Indices
+    seen: Mask
+    visible: float
 
 
 @one_blas_thread()
 def capture(
     vertices: Floats, faces: Indices, sensor: Sensor | None = None, seed: Seed = None, front: ArrayLike | None = None
 ) -> Capture:
-    """Record a mesh that is wound outwards, from within 30 degrees of its side `front`, or from anywhere.
+    """Record an irregular patch of any mesh. If one view shows too little, the camera moves on.
 
-    The capture is an irregular patch around where the camera aims. If one view shows too little, the camera moves on.
+    Args:
+        vertices: (n, 3) points.
+        faces: (m, 3) indices into them, wound outwards.
+        sensor: How the capture is taken.
+        seed: A number or a numpy generator.
+        front: The side to look from, give or take 30 degrees. None is any.
+
+    Returns:
+        The points, in a random pose, and their truth.
+
+    Example:
+        >>> seen = capture(organ.solid.vertices, organ.solid.faces, Sensor(visible=0.3), seed=0)
     """
     rng, sensor = np.random.default_rng(seed), sensor or Sensor()
     noise = _noise(sensor.noise)
@@ -121,7 +167,22 @@ def capture(
 
 
 def scan(vertices: Floats, faces: Indices, camera: Camera, noise: float | Noise = 1.0, seed: Seed = None) -> Floats:
-    """One frame of a camera that you place: a point for each pixel that shows the mesh, in the mesh's frame."""
+    """Record one frame of a camera that you place.
+
+    Args:
+        vertices: (n, 3) points.
+        faces: (m, 3) indices into them.
+        camera: The camera, in the mesh's frame.
+        noise: The deviation in mm along the line of sight, or a `Noise`.
+        seed: A number or a numpy generator.
+
+    Returns:
+        A point for each pixel that shows the mesh, in the mesh's frame.
+
+    Example:
+        >>> camera = Camera.looking_at(organ.centre, organ.centre + (0, -300, 0))
+        >>> points = scan(organ.solid.vertices, organ.solid.faces, camera, seed=0)
+    """
     points = depth_points(camera, *checked_mesh(vertices, faces))
     return _noise(noise).add(np.random.default_rng(seed), points, camera.position) if len(points) else points
 

@@ -70,17 +70,29 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Deformation:
-    """One organ in equilibrium, in the model's frame."""
+    """One organ in equilibrium, in the model's frame.
+
+    Attributes:
+        lattice: The finite elements.
+        displacements: (nodes, 3) in mm.
+        size: The tissue's mean displacement in mm, after the best rigid fit.
+        rigid: That fit, 4x4.
+        kind: The kind of scenario.
+        front: The direction towards the surgeon.
+        scenario: The body and its loads.
+        scale: What those loads were multiplied by.
+        failures: Why each earlier draw for this case was rejected.
+    """
 
     lattice: Lattice
-    displacements: Floats  # of the lattice's nodes
-    size: float  # mean displacement of the tissue in mm, after the best rigid fit
-    rigid: Floats  # that fit, 4x4
+    displacements: Floats
+    size: float
+    rigid: Floats
     kind: str
-    front: Floats  # the direction towards the surgeon
+    front: Floats
     scenario: Scenario
-    scale: float  # what the scenario's loads were multiplied by
-    failures: tuple[str, ...]  # why each earlier draw for this case was rejected
+    scale: float
+    failures: tuple[str, ...]
 
     def warp(self, points: Floats) -> Floats:
         """Where points of the model are now."""

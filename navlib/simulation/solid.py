@@ -60,7 +60,20 @@ class Solid:
 
 
 def solidify(vertices: Floats, faces: Indices, name: str = "The model") -> Solid:
-    """The main solid that a triangle mesh bounds, whatever its holes, islands, cavities and flipped faces."""
+    """Repair a triangle mesh, whatever its holes, islands, cavities and flipped faces.
+
+    Args:
+        vertices: (n, 3) points in mm.
+        faces: (m, 3) indices into them.
+        name: What errors call the mesh.
+
+    Returns:
+        The main solid that it bounds.
+
+    Example:
+        >>> liver = liver_phantom().liver
+        >>> solid = solidify(liver.points, liver.regular_faces)
+    """
     vertices, faces = weld_and_orient(np.asarray(vertices, float), np.asarray(faces, np.int64))
     if not len(faces):
         raise NavlibError(f"{name} has no triangles with an area. Export the organ's surface or its label map.")

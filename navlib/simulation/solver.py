@@ -19,9 +19,24 @@ COARSE_SHARE = 0.92  # of a deformation that the stiffer, coarse lattice shows u
 
 
 def solve(body: Body, loads: Sequence[Load], tolerance: float = TOLERANCE_MM) -> Floats:
-    """The displacement of each node in equilibrium, in mm. The last correction moves no node by `tolerance` mm.
+    """Find the static equilibrium of a body by the finite element method.
 
-    Raises SolveError if the solve does not converge or turns a cell inside out.
+    The displacements u minimise W(u) + V(u): the tissue's strain energy and the loads' potential.
+
+    Args:
+        body: The lattice and its material.
+        loads: What holds and pushes it.
+        tolerance: The last correction moves no node by so many mm.
+
+    Returns:
+        (nodes, 3) displacements in mm.
+
+    Raises:
+        SolveError: If the solve does not converge, or turns a cell inside out.
+
+    Example:
+        >>> back = organ.solid.vertices[organ.solid.vertices[:, 1] > organ.centre[1]]
+        >>> displacements = solve(Body(embed(organ.solid, 15)), [Fixed(back), Gravity((0, 0, -0.2))])
     """
     if not tolerance > 0:
         raise NavlibError(f"A tolerance of {tolerance} cannot be met: give a positive number of mm.")

@@ -18,7 +18,11 @@ MAX_STRAIN = 0.3  # of one step: a straight step along a turning path swells the
 
 
 class SolveError(NavlibError):
-    """There is no valid equilibrium to return. `reason` says why in two words or so."""
+    """There is no valid equilibrium to return.
+
+    Attributes:
+        reason: Why, in short: "no convergence", "inverted cell" or "size not reached".
+    """
 
     def __init__(self, reason: str, advice: str) -> None:
         super().__init__(reason, advice)
@@ -29,7 +33,7 @@ class SolveError(NavlibError):
 
 
 class Statics:
-    """A body on its way to equilibrium, under loads whose scale may change on the way."""
+    """The state of an iterative solve, under loads whose scale may change between steps."""
 
     def __init__(self, body: Body, loading: Loading, scale: float = 0.0, start: Floats | float = 0.0) -> None:
         self.body = body
@@ -48,7 +52,7 @@ class Statics:
         return -self._factors.solve(self._energy_and_forces(self.displacements, scale)[1])
 
     def rescale(self, scale: float) -> None:
-        """Change the loads' scale, and set off towards the new equilibrium."""
+        """Change the loads' scale, and take the linear step towards the new equilibrium."""
         self.scale = scale
         self.displacements[self._loading.held] = scale * self._loading.held_at
         step = self.response(scale)

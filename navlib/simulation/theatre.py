@@ -192,7 +192,7 @@ def _with_fat(rng: np.random.Generator, depth: Floats, leak: float, focal_length
     outside, nearest = ndimage.distance_transform_edt(~liver, return_indices=True)
     edge = depth[tuple(nearest)]
     beyond = (outside - ndimage.distance_transform_edt(liver)) * edge / focal_length
-    pixels_per_mm = focal_length / np.median(depth[liver])
+    pixels_per_mm = focal_length / float(np.median(depth[liver]))
     stray = (0.2 + 0.5 * _image_field(rng, depth.shape, 20 * pixels_per_mm)).clip(-0.5, 1)
     lumps = _image_field(rng, depth.shape, 7 * pixels_per_mm)
     fat = edge + rng.uniform(-2, 8) + beyond * rng.uniform(-0.5, 1) + 2.5 * lumps

@@ -25,7 +25,18 @@ class Vessel:
 
 
 def vessel_segment(seed: Seed = None, aneurysm: bool = False) -> Vessel:
-    """A winding artery with up to three branches. An aneurysm is a lumpy sac on its wall or at a fork."""
+    """Draw a winding artery with up to three branches.
+
+    Args:
+        seed: A number or a numpy generator.
+        aneurysm: Whether it has a lumpy sac on its wall or at a fork.
+
+    Returns:
+        Its `vertices` and `faces`, and `aneurysm`, which marks the sac's vertices.
+
+    Example:
+        >>> segment = vessel_segment(0, aneurysm=True)
+    """
     rng = np.random.default_rng(seed)
     heading, radius = random_direction(rng), rng.uniform(0.9, 2.1)
     trunk = [*_grow(rng, np.zeros(3), -heading, radius, 1.1), *_grow(rng, np.zeros(3), heading, radius, 0.8)]

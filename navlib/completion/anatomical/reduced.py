@@ -39,7 +39,7 @@ class ReducedBody:
         centres = solid_cells[ops.farthest_points(solid_cells, PIECES)]
         pieces = cKDTree(centres).query(cells.centres)[1]
         volume = cells.volumes.sum()
-        self.tissue = Tissue(centres, np.bincount(pieces, cells.volumes), (volume / PIECES) ** (1 / 3))
+        self.tissue = Tissue(centres, np.bincount(pieces, cells.volumes).astype(float), (volume / PIECES) ** (1 / 3))
         self._stiffnesses = np.stack([_stiffness(organ, np.flatnonzero(pieces == piece)) for piece in range(PIECES)])
 
         self.normals = organ.samples.normals[:LOAD_POINTS].astype(float)
@@ -65,7 +65,7 @@ class ReducedBody:
         count = self._basis.shape[2]
         system, driving = np.zeros((count, count)), np.zeros(count)
         system[RIGID:, RIGID:] = np.tensordot(moduli.astype(np.float32), self._stiffnesses, 1)
-        beds = [(np.zeros((0, count), np.float32), np.zeros((4, 0)))]
+        beds: list[tuple[Floats, Floats]] = [(np.zeros((0, count), np.float32), np.zeros((4, 0)))]
         for load in loads:
             match load:
                 case Gravity():
