@@ -21,6 +21,7 @@ from navlib.model.modes import TYPICAL_MM
 from navlib.simulation.simulator import Recipe, Simulator
 
 NOISE_MM = 2.0  # at each region
+FLOOR_MM = 0.08  # on every mode, for what second-order bending leaves out
 FREE_POSE = 1e4  # a variance that leaves the pose to the data
 
 
@@ -28,26 +29,27 @@ def priors(organ):
     """Each is a list of equally likely means and covariances of z."""
     modes, responses = organ.modes, simulate_responses(organ)
     generic = TYPICAL_MM**2 * (modes.response_matrix @ modes.response_matrix.T + np.diag(modes.unexplained))
+    floor = FLOOR_MM**2 * np.eye(len(generic))
 
     def widened(kind, share):
         mean, covariance = responses.moments(kind)
-        return mean, covariance + share * generic
+        return mean, covariance + share * generic + floor
 
     return {
-        "generic": [(np.zeros(len(generic)), generic)],
-        **{f"anatomical + {share} generic": [widened(None, share)] for share in (0.05, 0.25, 1)},
-        **{f"by kind + {share} generic": [widened(kind, share) for kind in KINDS] for share in (0.05, 0.25)},
+        "generic": [(np.zeros(len(generic)), generic + floor)],
+        **{f"anatomical + {share} generic": [widened(None, share)] for share in (0.25, 1)},
+        **{f"by kind + {share} generic": [widened(kind, share) for kind in KINDS] for share in (0.25, 1)},
     }
 
 
 def true_responses(organ, recipe, count):
-    simulator, points = Simulator(organ.solid, anatomy=organ.anatomy), organ.tissue[::3]
-    moved = []
-    for seed in range(count):
-        case = simulator.deform(1000 + seed, recipe)
-        moved.append((poses.apply_inverse(case.rigid, case.warp(points)) - points).ravel())
-    basis = np.concatenate([poses.twist_jacobians(points - organ.centre), organ.modes_at(points)], axis=2)
-    weights = np.linalg.lstsq(basis.reshape(points.size, -1), np.transpose(moved))[0][6:].T
+    lattice = organ.lattice
+    simulator, nodes = Simulator(organ.solid, lattice.spacing, organ.anatomy), lattice.nodes
+    cases = (simulator.deform(1000 + seed, recipe) for seed in range(count))
+    moved = np.array([poses.apply_inverse(case.rigid, nodes + case.displacements) - nodes for case in cases])
+    root = np.sqrt(np.repeat(np.bincount(lattice.cells.ravel(), lattice.fill.ravel() + 0.05), 3))[:, None]
+    basis = np.dstack([rigid(organ, nodes), organ.modes.shapes.transpose(1, 2, 0)]).reshape(nodes.size, -1)
+    weights = np.linalg.lstsq(root * basis, root * moved.reshape(count, -1).T)[0][6:].T
     return organ.modes.linear_response(weights)[0]
 
 
@@ -78,6 +80,9 @@ def main():
     errors, likelihoods = defaultdict(list), defaultdict(list)
     for model in arguments.models:
         organ = navlib.prepare(model)
+        if organ.anatomy is None:
+            print(f"{model} is left out: it has no anatomy")
+            continue
         candidates, views = priors(organ), simulate_views(organ)
         for loads, recipe in {"anatomical": Recipe("anatomical"), "random": Recipe()}.items():
             truth = true_responses(organ, recipe, arguments.cases)

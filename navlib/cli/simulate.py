@@ -17,7 +17,12 @@ def simulate(
         tuple[float, float], typer.Option(metavar="LOW HIGH", help="Mean deformation in mm, after the best rigid fit.")
     ] = (3.0, 8.0),
     kinds: Annotated[
-        str, typer.Option(metavar="KIND,...", help="Any of instruments, packing, gravity and paper.")
+        str,
+        typer.Option(
+            metavar="KIND,...",
+            help="Any of instruments, packing, gravity and paper; for a liver also insufflation, tilt, retraction, "
+            "mobilisation and perihepatic_packing, or anatomical for those five.",
+        ),
     ] = "instruments,packing,gravity",
     front: Annotated[
         tuple[float, float, float] | None,
@@ -36,8 +41,10 @@ def simulate(
     from navlib.simulation.simulator import Recipe
 
     recipe = Recipe(kinds.lower().replace(",", " ").split(), size, front)
-    solid = load_or_prepare(model, label, units, space).solid
-    dataset = generation.simulate(solid, out, count, seed=seed, recipe=recipe, spacing=spacing, workers=workers)
+    organ = load_or_prepare(model, label, units, space)
+    dataset = generation.simulate(
+        organ.solid, out, count, seed=seed, recipe=recipe, spacing=spacing, anatomy=organ.anatomy, workers=workers
+    )
     failures = dataset.failures()
     failed, solves = failures.total(), failures.total() + len(dataset)
     split = ", ".join(f"{len(dataset.split(name))} {name}" for name in ("train", "validation", "test"))

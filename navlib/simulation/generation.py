@@ -20,8 +20,11 @@ from navlib.arrays import Floats
 from navlib.errors import FileError, NavlibError
 from navlib.io.archives import write_archive
 from navlib.io.files import FilePath, refuse_to_overwrite
+from navlib.simulation.anatomy import Anatomy
 from navlib.simulation.dataset import CASES, HEADER, Dataset, case_path, write_header
+from navlib.simulation.lattice import Lattice
 from navlib.simulation.loads import attach
+from navlib.simulation.orientation import checked_anatomy
 from navlib.simulation.sampling import sample_inside
 from navlib.simulation.simulator import Recipe, Simulator
 from navlib.simulation.solid import Solid
@@ -41,6 +44,7 @@ def simulate(
     seed: int = 0,
     recipe: Recipe | None = None,
     spacing: float | None = None,
+    anatomy: Anatomy | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool = True,
@@ -54,6 +58,7 @@ def simulate(
         seed: Case i depends on this and on i alone.
         recipe: Which deformations to draw.
         spacing: Of the finite element lattice, in mm. By default it follows from the organ's size.
+        anatomy: The liver's, such as `organ.anatomy`. Only the anatomical kinds of scenario need it.
         workers: How many processes solve, by default one for each core; or how many `executor` has.
         executor: Solves the cases in their place, such as a Dask client's on a cluster.
         progress: Whether to show a progress bar.
@@ -70,8 +75,11 @@ def simulate(
         raise NavlibError(f"The seed {seed} is negative: give 0 or more.")
     if workers is not None and workers < 1:
         raise NavlibError(f"{workers} workers can do nothing: give 1 or more.")
-    recipe, simulator = recipe or Recipe(), Simulator(solid, spacing)
-    dataset = _open(Path(folder).expanduser(), solid, simulator, count, seed, recipe)
+    recipe, simulator = recipe or Recipe(), Simulator(solid, spacing, anatomy)
+    settings = {"seed": int(seed), **asdict(recipe), "spacing": simulator.lattice.spacing}
+    if recipe.needs_anatomy:
+        settings["anatomy"] = _outline(checked_anatomy(anatomy))
+    dataset = _open(Path(folder).expanduser(), solid, simulator.lattice, count, seed, json.dumps(settings))
     missing = [index for index in range(len(dataset)) if not dataset.has(index)]
     batches = [missing[start : start + BATCH] for start in range(0, len(missing), BATCH)]
     workers = min(workers or loky.cpu_count(), len(batches))
@@ -94,10 +102,14 @@ def simulate(
     return dataset
 
 
-def _open(folder: Path, solid: Solid, simulator: Simulator, count: int, seed: int, recipe: Recipe) -> Dataset:
+def _outline(anatomy: Anatomy) -> list[list[int]]:
+    """The middle of each attachment in whole mm, by which a data set knows its anatomy again."""
+    parts = anatomy.ridge, anatomy.falciform, anatomy.vena_cava, anatomy.bare_area, *anatomy.ligaments.values()
+    return [np.rint(points.mean(axis=0)).astype(int).tolist() for points in parts if len(points)]
+
+
+def _open(folder: Path, solid: Solid, lattice: Lattice, count: int, seed: int, settings: str) -> Dataset:
     """Begin a data set, or check that the one in the folder is of this organ and these settings. It never shrinks."""
-    lattice = simulator.lattice
-    settings = json.dumps({"seed": int(seed), **asdict(recipe), "spacing": lattice.spacing})
     found = Dataset(folder) if (folder / HEADER).exists() else None
     if found is None:
         refuse_to_overwrite(folder, [CASES])

@@ -121,7 +121,7 @@ class Operation(Regions):
         if not self.cut["falciform"]:
             held.append((self._near(anatomy.falciform, rng.uniform(7, 14)), log_uniform(rng, 0.1, 2), wall))
         for name, points in anatomy.ligaments.items():
-            if not self.cut[name.removesuffix("_triangular")]:
+            if len(points) and not self.cut.get(name.removesuffix("_triangular")):
                 pull = diaphragm + np.linalg.norm(diaphragm) * rng.normal(0, 0.5, 3)
                 held.append((self._near(points, rng.uniform(8, 18)), log_uniform(rng, 0.2, 6), pull))
         if rng.random() < 0.6:

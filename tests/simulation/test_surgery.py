@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from navlib import NavlibError
+from navlib.simulation.dataset import Dataset
+from navlib.simulation.generation import simulate
 from navlib.simulation.loads import Gravity, Loading, Springs
 from navlib.simulation.regions import Tissue
 from navlib.simulation.sampling import random_pose
@@ -72,3 +74,33 @@ def test_anatomical_stands_for_its_five_kinds_and_needs_an_anatomy(liver):
     assert Recipe(["gravity", "anatomical"]).kinds == ("gravity", *ANATOMICAL)
     with pytest.raises(NavlibError, match=r"organ\.anatomy"):
         Simulator(liver.solid, 20).deform(0, Recipe(["gravity"] * 50 + ["tilt"]))
+
+
+def test_the_command_writes_anatomical_cases_that_only_the_same_anatomy_resumes(liver, run, tmp_path):
+    liver.save(tmp_path / "liver.organ")
+    done = run(
+        *[
+            "simulate",
+            "liver.organ",
+            "--out",
+            "cases",
+            "--count",
+            "4",
+            "--kinds",
+            "anatomical",
+            "--spacing",
+            "20",
+            "--workers",
+            "1",
+        ]
+    )
+    assert not done.status
+    assert {case.kind for case in Dataset(tmp_path / "cases")} <= set(ANATOMICAL)
+    options = {"recipe": Recipe("anatomical"), "spacing": 20, "workers": 1, "progress": False}
+    assert len(simulate(liver.solid, tmp_path / "cases", 5, anatomy=liver.anatomy, **options)) == 5
+    other = replace(liver.anatomy, vena_cava=liver.anatomy.vena_cava + 10)
+    with pytest.raises(NavlibError, match="made with"):
+        simulate(liver.solid, tmp_path / "cases", 6, anatomy=other, **options)
+    with pytest.raises(NavlibError, match=r"organ\.anatomy"):
+        simulate(liver.solid, tmp_path / "none", 1, **options)
+    assert not (tmp_path / "none").exists()
