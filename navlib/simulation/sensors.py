@@ -180,7 +180,7 @@ def scan(vertices: Floats, faces: Indices, camera: Camera, noise: float | Noise 
         A point for each pixel that shows the mesh, in the mesh's frame.
 
     Example:
-        >>> camera = Camera.looking_at(organ.centre, organ.centre + (0, -300, 0))
+        >>> camera = Camera.looking_at(middle := organ.solid.vertices.mean(axis=0), middle + (0, -300, 0))
         >>> points = scan(organ.solid.vertices, organ.solid.faces, camera, seed=0)
     """
     points = depth_points(camera, *checked_mesh(vertices, faces))

@@ -35,7 +35,7 @@ def solve(body: Body, loads: Sequence[Load], tolerance: float = TOLERANCE_MM) ->
         SolveError: If the solve does not converge, or turns a cell inside out.
 
     Example:
-        >>> back = organ.solid.vertices[organ.solid.vertices[:, 1] > organ.centre[1]]
+        >>> back = organ.solid.vertices[organ.solid.normals[:, 1] > 0.5]
         >>> displacements = solve(Body(embed(organ.solid, 15)), [Fixed(back), Gravity((0, 0, -0.2))])
     """
     if not tolerance > 0:
