@@ -16,7 +16,7 @@ import navlib
 from benchmarks.suite import KINDS, stored_cases
 from navlib.evaluation.registration import Patient, evaluate_registration
 from navlib.evaluation.registration.statistics import NONE, TRUTH
-from navlib.evaluation.registration.tables import before_after, percent_change
+from navlib.evaluation.registration.tables import before_after, change
 from navlib.registration.answers import METHODS
 
 NETWORKS = ("msenet", "adapointr")
@@ -42,7 +42,7 @@ def print_goals(results):
         verdict = "ceiling" if gain.completer == TRUTH else "met" if gain.change_percent <= -goal else "MISSED"
         print(
             f"{gain.kind:10}{gain.method:8}{gain.completer:10}{gain.before_mm:6.2f} to {gain.after_mm:5.2f} mm"
-            f"{percent_change(gain):>24}   goal {-goal:3}%: {verdict}"
+            f"{change(gain):>28}{gain.change_percent:+5.0f}%   goal {-goal:3}%: {verdict}"
         )
 
 

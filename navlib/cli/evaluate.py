@@ -84,9 +84,9 @@ def registration(
 ) -> None:
     """Score every method before and after completion. After a stop, or to add more, run it again."""
     from navlib.evaluation.registration import Conditions, evaluate_registration, read_patients
+    from navlib.evaluation.registration.methods import checked_methods
     from navlib.evaluation.registration.report import PAGE
     from navlib.evaluation.registration.store import check_folder
-    from navlib.evaluation.registration.study import checked_methods
     from navlib.evaluation.registration.tables import before_after
     from navlib.registration.answers import METHODS
 

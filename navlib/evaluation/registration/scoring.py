@@ -1,18 +1,22 @@
 """Run methods on one case, and compare them with the truth."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from navlib import ops
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.evaluation.metrics import target_registration_error
 from navlib.evaluation.registration.cases import Trial
+from navlib.evaluation.registration.methods import Method, MethodInput, moved_by
 from navlib.model.organ import Organ
 from navlib.registration.answers import Completer, answer
+from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
 from navlib.registration.method import solve
 from navlib.registration.problem import Problem
@@ -34,13 +38,14 @@ class Score:
     worst_mm: float
     seen_mm: float | None
     hidden_mm: float | None
-    trusted: bool
-    coverage: float
+    trusted: bool | None  # a user's method gives no verdict, and no covariance
+    coverage: float | None
     seconds: float  # of a whole call to `navlib.register`, and moving the targets
     method_seconds: float  # the part after navlib's own fit and the completion
     estimated_visible: float
     estimated_noise: float
     refusal: str = ""  # why the completer gave nothing, so that the method ran without
+    fre_mm: float | None = None  # the mean over the landmarks
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +58,18 @@ class TrueSurface:
         return Completion(self.points, np.full(len(self.points), TRUE_SURFACE_MM))
 
 
+class Example(NamedTuple):
+    """One case, in the patient's frame."""
+
+    caption: str
+    capture: Floats
+    fitted: Floats  # the surface where the fit without completion put it
+    truth: Floats | None  # the true surface
+    completions: dict[str, Completion]
+
+
 def score(
-    organ: Organ, trial: Trial, jobs: Mapping[str, tuple[Completer | None, Sequence[str]]]
+    organ: Organ, trial: Trial, jobs: Mapping[str, tuple[Completer | None, Mapping[str, Method]]]
 ) -> Iterator[tuple[str, str, Score]]:
     """The steps of `navlib.register` for each completer and its methods. Shared steps run once, and count for all."""
     capture = replace(trial.capture)  # without what it has cached, which would not be timed
@@ -62,24 +77,44 @@ def score(
     seen = ops.knn(trial.truth, capture.keypoints, 1)[0][:, 0] < SEEN_MM
     for name, (completer, methods) in jobs.items():
         (completion, refusal), seconds = _timed(_complete, completer, fitted, capture.points)
-        for method in methods:
-            result, own_seconds = _timed(answer, problem, method, fitted, completion)
-            moved, warp_seconds = _timed(result.warp, trial.targets)
+        for label, method in methods.items():
+            if isinstance(method, str):
+                result, own_seconds = _timed(answer, problem, method, fitted, completion)
+                warp = result.warp
+            else:
+                result, (warp, own_seconds) = None, _timed(method, _method_input(fitted, capture, completion))
+            moved, warp_seconds = _timed(moved_by, label, warp, trial.targets)
             errors = np.linalg.norm(moved - trial.truth, axis=1)
+            model, patient = capture.landmarks.swapaxes(0, 1)
             figures = Score(
                 error_mm=float(errors.mean()),
                 worst_mm=float(errors.max()),
                 seen_mm=float(errors[seen].mean()) if seen.any() else None,
                 hidden_mm=None if seen.all() else float(errors[~seen].mean()),
-                trusted=result.trusted,
-                coverage=coverage(result, trial.targets, trial.truth),
+                trusted=result.trusted if result else None,
+                coverage=coverage(result, trial.targets, trial.truth) if result else None,
                 seconds=fit_seconds + seconds + own_seconds + warp_seconds,
                 method_seconds=own_seconds + warp_seconds,
                 estimated_visible=fitted.diagnostics.seen,
                 estimated_noise=fitted.diagnostics.noise,
-                refusal=OVERRULED if completion and not result.completion else refusal,
+                refusal=OVERRULED if completion and result and not result.completion else refusal,
+                fre_mm=target_registration_error(moved_by(label, warp, model), patient) if len(model) else None,
             )
-            yield name, method, figures
+            yield name, label, figures
+
+
+def _method_input(fitted: Registration, capture: Capture, completion: Completion | None) -> MethodInput:
+    """Copies, so that a method which works in place cannot change what the next one gets."""
+    start = fitted.rigid if capture.initial is None else capture.initial
+    parts = capture.points, capture.landmarks, capture.initial, capture.sensor, start, completion
+    return MethodInput(fitted.organ, *deepcopy(parts))
+
+
+def example(organ: Organ, trial: Trial, completers: Mapping[str, Completer | None], caption: str) -> Example:
+    """A case with the completions that it was scored with."""
+    fitted, points = solve(Problem(organ, trial.capture)), trial.capture.points
+    completions = {name: made for name, each in completers.items() if (made := _complete(each, fitted, points)[0])}
+    return Example(caption, points, fitted.warp(organ.samples.points), trial.surface, completions)
 
 
 def coverage(result: Registration, targets: Floats, truth: Floats) -> float:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from navlib.arrays import Floats, Indices
 from navlib.evaluation.registration.cases import Case
 from navlib.evaluation.registration.scoring import Score
 
@@ -52,17 +52,18 @@ class Summary:
     seen_mm: float | None
     hidden_mm: float | None
     failed: int
-    trusted: int
-    silent: int  # failed, and trusted
+    trusted: int | None  # a user's method gives no verdict
+    silent: int | None  # failed, and trusted
     coverage: float | None
     seconds: float
     method_seconds: float
     refused: int  # by the completer, and so scored without it
+    fre_mm: float | None
 
 
 @dataclass(frozen=True)
 class Difference:
-    """After less before, on the cases that both have, with 95% intervals. One deformation gives no interval."""
+    """After less before, on the cases that both have. The percentages are the millimetres over `before_mm`."""
 
     kind: str
     method: str
@@ -83,6 +84,16 @@ class Difference:
 
 @dataclass(frozen=True, eq=False)
 class Results:
+    """A study's tables. Errors are target registration errors (TRE) in mm.
+
+    Attributes:
+        rows: One for each case, method and completer, as in cases.csv.
+
+    Example:
+        >>> for summary in results.summaries:
+        ...     print(summary.kind, summary.method, summary.completer, summary.mean_mm)
+    """
+
     rows: list[Row]
 
     @cached_property
@@ -99,11 +110,12 @@ class Results:
 
     @cached_property
     def summaries(self) -> list[Summary]:
+        """One for each kind of capture, method and completer, as in summary.csv. The kind "(all)" pools them."""
         return [_summary(*key, [row.score for row in rows]) for key, rows in self.groups.items()]
 
     @cached_property
     def completion_gains(self) -> list[Difference]:
-        """Each method with each completer, against itself with none."""
+        """Each method with each completer, against itself with none: the mean change and its 95% interval."""
         return [self.difference(*key, key[1], NONE) for key in self.groups if key[2] != NONE]
 
     @cached_property
@@ -116,49 +128,32 @@ class Results:
         earlier = {row.case: row.score.error_mm for row in self.groups[kind, before_method, before]}
         rows = [row for row in self.groups[kind, method, completer] if row.case in earlier]
         old, new = np.array([(earlier[row.case], row.score.error_mm) for row in rows]).T
-        clusters = np.unique([row.case[:2] for row in rows], axis=0, return_inverse=True)[1].ravel()
-        mm, low_mm, high_mm = clustered_ratio(new - old, np.ones(len(rows)), clusters)
-        percent, low_percent, high_percent = percent_interval(new, old, clusters)
-        return Difference(
-            *(kind, method, completer, before_method, before),
-            cases=len(rows),
-            deformations=int(clusters.max()) + 1,
-            before_mm=float(old.mean()),
-            after_mm=float(new.mean()),
-            change_mm=mm,
-            low_mm=low_mm,
-            high_mm=high_mm,
-            change_percent=percent,
-            low_percent=low_percent,
-            high_percent=high_percent,
-        )
+        change = mean_interval(new - old, rows)
+        percent = [None if mm is None else 100 * mm / float(old.mean()) for mm in change]
+        names, counts = (kind, method, completer, before_method, before), (len(rows), len({r.case[:2] for r in rows}))
+        return Difference(*names, *counts, float(old.mean()), float(new.mean()), *change, *percent)  # type: ignore[arg-type]
 
 
-def clustered_ratio(top: Floats, bottom: Floats, clusters: Indices) -> tuple[float, float | None, float | None]:
-    """sum(top) / sum(bottom) and its 95% interval, by Student's t on the linearised totals of clusters 0, 1, 2..."""
+def mean_interval(values: ArrayLike, rows: Sequence[Row]) -> tuple[float, float | None, float | None]:
+    """The mean of one value for each row, and its 95% interval, which one deformation alone does not give.
+
+    The captures of a deformation are not independent. With m deformations, n rows, and s_j the sum of deformation j's
+    deviations from the mean, the half width is t(0.975, m - 1) sqrt(m / (m - 1) sum s_j^2) / n.
+    """
     from scipy.special import stdtrit
 
-    tops, bottoms = np.bincount(clusters, top), np.bincount(clusters, bottom)
-    ratio, count = float(tops.sum() / bottoms.sum()), len(tops)
-    if count < 2:
-        return ratio, None, None
-    spread = np.std(tops - ratio * bottoms, ddof=1) * np.sqrt(count) / bottoms.sum()
-    half = float(stdtrit(count - 1, 0.975) * spread)
-    return ratio, ratio - half, ratio + half
-
-
-def percent_interval(new: Floats, old: Floats, clusters: Indices) -> tuple[float, float | None, float | None]:
-    """The relative change of the mean. Its interval is found on a logarithmic scale, so it stays above -100%."""
-    ratio, _, high = clustered_ratio(new, old, clusters)
-    if high is None:
-        return 100 * (ratio - 1), None, None
-    factor = float(np.exp(high / ratio - 1))
-    return 100 * (ratio - 1), 100 * (ratio / factor - 1), 100 * (ratio * factor - 1)
+    values = np.asarray(values, float)
+    deformations = np.unique([row.case[:2] for row in rows], axis=0, return_inverse=True)[1].ravel()
+    mean = float(values.mean())
+    if len(sums := np.bincount(deformations, values - mean)) < 2:
+        return mean, None, None
+    half = float(stdtrit(len(sums) - 1, 0.975) * np.std(sums, ddof=1) * np.sqrt(len(sums)) / len(values))
+    return mean, mean - half, mean + half
 
 
 def _summary(kind: str, method: str, completer: str, scores: Sequence[Score]) -> Summary:
     errors = np.array([score.error_mm for score in scores])
-    trusted = np.array([score.trusted for score in scores])
+    trusted, judged = np.array([bool(score.trusted) for score in scores]), scores[0].trusted is not None
     return Summary(
         *(kind, method, completer),
         cases=len(scores),
@@ -168,12 +163,13 @@ def _summary(kind: str, method: str, completer: str, scores: Sequence[Score]) ->
         seen_mm=_mean(score.seen_mm for score in scores),
         hidden_mm=_mean(score.hidden_mm for score in scores),
         failed=int(np.sum(errors > FAILED_MM)),
-        trusted=int(trusted.sum()),
-        silent=int(np.sum(trusted & (errors > FAILED_MM))),
+        trusted=int(trusted.sum()) if judged else None,
+        silent=int(np.sum(trusted & (errors > FAILED_MM))) if judged else None,
         coverage=_mean(score.coverage for score in scores if score.trusted),
         seconds=float(np.median([score.seconds for score in scores])),
         method_seconds=float(np.median([score.method_seconds for score in scores])),
         refused=sum(bool(score.refusal) for score in scores),
+        fre_mm=_mean(score.fre_mm for score in scores),
     )
 
 

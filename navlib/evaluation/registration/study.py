@@ -1,7 +1,8 @@
 """The before/after study: every method with every completer, on the same cases."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from uuid import uuid4
@@ -12,12 +13,12 @@ from tqdm import tqdm
 from navlib.completion.choosing import choose_completer
 from navlib.errors import NavlibError
 from navlib.evaluation.registration.cases import Patient, Trial, checked_trials
+from navlib.evaluation.registration.methods import Method, checked_methods
 from navlib.evaluation.registration.report import write_report
-from navlib.evaluation.registration.scoring import Score, TrueSurface, score
+from navlib.evaluation.registration.scoring import Example, Score, TrueSurface, example, score
 from navlib.evaluation.registration.statistics import NONE, TRUTH, Results, Row
 from navlib.evaluation.registration.store import Store, code_digest, digest
 from navlib.io.files import FilePath, input_file, reading
-from navlib.registration import baselines
 from navlib.registration.answers import METHODS, Completer
 
 BUILT_IN = (NONE, "elastic", "anchored", TRUTH)
@@ -36,79 +37,91 @@ class _Task:
 
 
 def evaluate_registration(
-    patients: Sequence[Patient], out: FilePath, methods: Sequence[str] = METHODS, completers: Sequence[FilePath] = ()
+    patients: Sequence[Patient],
+    out: FilePath,
+    methods: Sequence[Method] | Mapping[str, Method] = METHODS,
+    completers: Sequence[FilePath] = (),
 ) -> Results:
-    """Score what `out` still lacks, and write the tables and the report there.
+    """Measure the target registration error (TRE) of every method with every completer, and write a report.
 
-    A completer is "elastic", "anchored", "truth", a name in `Patient.completers`, or a weights file for all patients.
-    It runs on the cases that have it, and the default is all that any case has. "none" is always run.
+    Args:
+        patients: The organs and their cases.
+        out: A new folder, or that of an earlier study, whose scores are not computed again.
+        methods: Names of navlib's methods, and functions of your own that take a `MethodInput`. A mapping gives those
+            their names. By default all of navlib's.
+        completers: Each is "elastic", "anchored", "truth", a name in `Patient.completers`, or a weights file for all
+            patients, and runs on the cases that have it. By default all that any case has. "none" is always run.
+
+    Returns:
+        The tables. `out` holds them too, with report.html and figures.pdf.
+
+    Example:
+        >>> results = evaluate_registration(read_patients("cases"), "study", methods=["elastic", "icp"])
     """
-    methods = checked_methods(methods)
-    tasks = _tasks(patients, completers)
-    store = Store(out)
-    scores = [store.read(task.key) for task in tasks]
-    missing = [_missing(task, found, methods) for task, found in zip(tasks, scores, strict=True)]
-    total = sum(len(task.completers) for task in tasks) * len(methods)
-    done = total - sum(len(left) for jobs in missing for left in jobs.values())
-    runner = _Runner()
-    with tqdm(desc="Registering", total=total, initial=done, disable=None) as progress:
-        for task, found, jobs in zip(tasks, scores, missing, strict=True):
-            if jobs:
-                found |= (new := runner.run(task, jobs))
-                store.write(task.key, found)
-                progress.update(len(new))
-    results = Results(
-        [
-            Row.of(task.patient.name, task.trial.case, method, name, found[_key(task, name, method)])
-            for task, found in zip(tasks, scores, strict=True)
-            for method in methods
-            for name in task.completers
-        ]
-    )
-    write_report(store.folder, results)
+    named, tasks = checked_methods(methods), _tasks(patients, completers)
+    store, runner, rows = Store(out), _Runner(named), []
+    for task in tqdm(tasks, "Registering", unit="case", disable=None):
+        scores = store.read(task.key)
+        if new := runner.run(task, scores):
+            store.write(task.key, scores := scores | new)
+        for method, name in product(named, task.completers):
+            rows.append(
+                Row.of(task.patient.name, task.trial.case, method, name, scores[runner.key(task, name, method)])
+            )
+    write_report(store.folder, results := Results(rows), runner.examples(tasks, rows))
     return results
-
-
-def checked_methods(methods: Sequence[str]) -> list[str]:
-    names = list(dict.fromkeys([methods] if isinstance(methods, str) else methods))
-    if not names or not set(names) <= set(METHODS):
-        raise NavlibError(f"Unknown methods in {names}. Choose from: {', '.join(METHODS)}.")
-    for name in names:
-        baselines.check_available(name)
-    return names
 
 
 class _Runner:
     """Holds one patient's completers at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, methods: dict[str, Method]) -> None:
+        self.methods = methods
+        # A function may have changed since it was last scored.
+        self.marks = {name: f"{name} {uuid4().hex}" if callable(method) else name for name, method in methods.items()}
         self.patient: Patient | None = None
         self.loaded: dict[str, Completer | None] = {}
-        self.rehearsed: set[str] = set()
+        self.warmed: set[str] = set()
 
-    def run(self, task: _Task, missing: dict[str, list[str]]) -> dict[str, Score]:
-        organ = task.patient.organ
+    def key(self, task: _Task, completer: str, method: str) -> str:
+        return f"{self.marks[method]} {completer} {task.completers[completer][1]}".strip()
+
+    def completer(self, task: _Task, name: str) -> Completer | None:
         if task.patient is not self.patient:
             self.patient, self.loaded = task.patient, {}
-        if task.trial.surface is not None:
-            self.loaded[TRUTH] = TrueSurface(task.trial.surface)
-        for name in missing.keys() - self.loaded.keys():
-            self.loaded[name] = choose_completer(task.completers[name][0], organ, "elastic")
-        # A first call loads code and kernels, which no later one does: it is not the one to time.
-        for name in missing.keys() - self.rehearsed:
-            list(score(organ, task.trial, {name: (self.loaded[name], missing[name][:1])}))
-            self.rehearsed.add(name)
-        jobs = {name: (self.loaded[name], methods) for name, methods in missing.items()}
-        return {_key(task, name, method): figures for name, method, figures in score(organ, task.trial, jobs)}
+        if name == TRUTH and task.trial.surface is not None:
+            return TrueSurface(task.trial.surface)
+        if name not in self.loaded:
+            self.loaded[name] = choose_completer(task.completers[name][0], task.patient.organ, "elastic")
+        return self.loaded[name]
 
+    def run(self, task: _Task, stored: dict[str, Score]) -> dict[str, Score]:
+        """The scores that `stored` lacks."""
+        organ, jobs = task.patient.organ, {}
+        for name in task.completers:
+            if missing := {m: method for m, method in self.methods.items() if self.key(task, name, m) not in stored}:
+                jobs[name] = self.completer(task, name), missing
+                if name not in self.warmed:  # A first call loads code and kernels, so it is not the one to time.
+                    list(score(organ, task.trial, {name: (jobs[name][0], dict([*missing.items()][:1]))}))
+                    self.warmed.add(name)
+        return {self.key(task, name, m): figures for name, m, figures in score(organ, task.trial, jobs)} if jobs else {}
 
-def _key(task: _Task, completer: str, method: str) -> str:
-    return f"{method} {completer} {task.completers[completer][1]}".strip()
-
-
-def _missing(task: _Task, found: dict[str, Score], methods: list[str]) -> dict[str, list[str]]:
-    left = {name: [m for m in methods if _key(task, name, m) not in found] for name in task.completers}
-    return {name: methods for name, methods in left.items() if methods}
+    def examples(self, tasks: list[_Task], rows: list[Row]) -> list[Example]:
+        """The median and the worst of the cases with the most completers. A rule picks them, so neither is lucky."""
+        first, most = rows[0].method, max(len(task.completers) for task in tasks)
+        plain = [row for row in rows if (row.method, row.completer) == (first, NONE)]
+        ranked = [(row, task) for row, task in zip(plain, tasks, strict=True) if len(task.completers) == most > 1]
+        ranked.sort(key=lambda pair: pair[0].score.error_mm)
+        examples = []
+        for place, rank in ({len(ranked) - 1: "worst", (len(ranked) - 1) // 2: "median"} if ranked else {}).items():
+            row, task = ranked[place]
+            caption = (
+                f"{', '.join(row.case)}: the {rank} case of {len(ranked)}, by the TRE of {first} without completion, "
+                f"{row.score.error_mm:.1f} mm. The capture is orange."
+            )
+            completers = {name: self.completer(task, name) for name in task.completers if name != TRUTH}
+            examples.append(example(task.patient.organ, task.trial, completers, caption))
+        return [each for each in reversed(examples) if each.completions]
 
 
 def _tasks(patients: Sequence[Patient], completers: Sequence[FilePath]) -> list[_Task]:
@@ -123,7 +136,9 @@ def _tasks(patients: Sequence[Patient], completers: Sequence[FilePath]) -> list[
         model = digest(code_digest(), organ.solid.vertices, organ.modes.shapes)
         for trial in trials:
             capture = trial.capture
-            key = digest(model, capture.points, capture.initial, capture.sensor, trial.targets, trial.truth)
+            cameras = [camera.camera_to_world for camera in capture.cameras if camera]
+            given = capture.points, capture.views, capture.initial, capture.sensor, capture.landmarks, *cameras
+            key = digest(model, *given, trial.targets, trial.truth)
             known = offered if trial.surface is None else offered | {TRUTH: (TRUTH, digest(trial.surface))}
             chosen = {name: known[name] for name in (wanted if asked else known) if name in known}
             tasks.append(_Task(patient, trial, key, chosen))
