@@ -40,7 +40,13 @@ class Level:
 
 @dataclass(frozen=True)
 class Round:
-    """One round of a tournament among poses: a step at each kernel scale, after which the best survive."""
+    """One round of a tournament among poses: a step at each kernel scale, after which the best survive.
+
+    Attributes:
+        level: How finely the poses are fitted.
+        kernel_scales: In mm, one for each step.
+        survivors: How many poses go on to the next round.
+    """
 
     level: Level
     kernel_scales: tuple[float, ...]
