@@ -21,7 +21,7 @@ MAX_MISFITS_MM = (20.0, 26.0, 26.0, 24.0, 22.0)
 MAX_CONVEXITY = 0.91  # volume over that of the convex hull: 0.5 to 0.85 for livers
 MAX_SYMMETRY = 0.92  # the share that its mirror image covers
 MIRROR_DOUBT_MM = 0.4  # mirrored livers are rare, so they must match better by this much
-MIN_LINE_POINTS = 3
+MIN_LINE_POINTS = 2
 AREA_SPACING_MM = 4.0
 
 
@@ -75,12 +75,12 @@ def _symmetry(solid: Solid, shape: Outline, match: Match, mirror: Match) -> floa
 def _locate(surface: StandardSurface, directions: Floats, given: Mapping[str, Given]) -> Anatomy | None:
     edge = landmarks.trace_edge(surface)
     ridge, falciform = landmarks.ridge_of(surface, edge), landmarks.trace_falciform(surface, edge)
+    if "ridge" in given and len(line := given["ridge"].line(surface, axis=0)) >= MIN_LINE_POINTS:
+        ridge = line
+    if "falciform" in given and len(line := given["falciform"].line(surface, axis=2)) >= MIN_LINE_POINTS:
+        falciform = line
     if min(len(ridge), len(falciform)) < MIN_LINE_POINTS:
         return None
-    if "ridge" in given:
-        ridge = given["ridge"].line(surface, axis=0)
-    if "falciform" in given:
-        falciform = given["falciform"].line(surface, axis=2)
     if own := given.get("vena_cava"):
         radius = 0.0 if own.is_surface else attachments.CAVA_RADIUS_MM
         cava = attachments.touching(surface, surface.match.to_standard(own.points), radius)

@@ -12,7 +12,7 @@ import numpy as np
 from navlib import ops
 from navlib.arrays import Floats
 from navlib.simulation import phantom
-from navlib.simulation.fields import Grid
+from navlib.simulation.fields import Grid, carve
 from navlib.simulation.sampling import unit
 
 SIZE_MM = 110.0  # shapes are compared at the volume of a cube with this side
@@ -27,7 +27,9 @@ POINT_COUNT = 400
 ROUNDS = ((24, 100, 6), (8, 200, 4), (3, POINT_COUNT, 4))
 # Most left lobes are thinner than the phantom's. Its underside is raised, from nothing at the middle to its tip.
 THINNING_PER_MM = 1 / 200
-THINNED_BELOW_MM = 40.0
+THINNED_FROM_MM, THINNED_BELOW_MM = -15.0, 40.0
+SHORT_LOBE_MM = 40.0  # where the second template ends on the left
+SHORT_LOBE_HANDICAP_MM = 1.5  # added to its misfit: it is rarer, and more like other organs
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,21 +91,29 @@ def match_template(shape: Outline) -> list[Match]:
     pairings = [
         np.eye(3)[list(order)] * signs for order in permutations(range(3)) for signs in product((1, -1), repeat=3)
     ]
-    starts = _principal_axes(shape) @ np.array(pairings) @ _principal_axes(_template()).T
-    return [match for hand in (1, -1) for match in _search(shape, starts[hand * np.linalg.det(starts) > 0])]
+    matches = []
+    for template, handicap in zip(_templates(), (0.0, SHORT_LOBE_HANDICAP_MM), strict=True):
+        starts = _principal_axes(shape) @ np.array(pairings) @ _principal_axes(template).T
+        for hand in (1, -1):
+            matches += _search(template, shape, starts[hand * np.linalg.det(starts) > 0], handicap)
+    return matches
 
 
 @cache
-def _template() -> Outline:
+def _templates() -> list[Outline]:
+    """The whole liver, and one whose left lateral section is small or has been resected."""
     grid = Grid(PITCH_MM, phantom.LOW, phantom.HIGH)
+    liver = phantom.standard_liver(grid)
     places = np.stack(np.broadcast_arrays(*grid.xyz), axis=-1).reshape(-1, 3)
-    places[:, 2] -= THINNING_PER_MM * (places[:, 0] + 15).clip(0) * (THINNED_BELOW_MM - places[:, 2]).clip(0)
-    field = grid.sample(phantom.standard_liver(grid), places).reshape(grid.shape)
-    return outline_of(np.clip(0.5 - field / PITCH_MM, 0, 1), grid.low, PITCH_MM)
+    places[:, 2] -= (
+        THINNING_PER_MM * (places[:, 0] - THINNED_FROM_MM).clip(0) * (THINNED_BELOW_MM - places[:, 2]).clip(0)
+    )
+    fields = grid.sample(liver, places).reshape(grid.shape), carve(liver, SHORT_LOBE_MM - grid.xyz[0], fillet=10)
+    return [outline_of(np.clip(0.5 - field / PITCH_MM, 0, 1), grid.low, PITCH_MM) for field in fields]
 
 
-def _search(shape: Outline, linear: Floats) -> list[Match]:
-    template, shift = _template(), np.zeros((len(linear), 3))
+def _search(template: Outline, shape: Outline, linear: Floats, handicap: float) -> list[Match]:
+    shift = np.zeros_like(linear[:, 0])
     for kept, count, steps in ROUNDS:
         linear, shift = linear[:kept], shift[:kept]
         for _ in range(steps):
@@ -112,7 +122,7 @@ def _search(shape: Outline, linear: Floats) -> list[Match]:
         linear, shift, cost = linear[order], shift[order], cost[order]
     linear = linear * shape.scale / template.scale
     shift = shape.centre + shape.scale * shift - linear @ template.centre
-    return [Match(*each) for each in zip(linear, shift, np.sqrt(cost).tolist(), strict=True)]
+    return [Match(*each) for each in zip(linear, shift, (np.sqrt(cost) + handicap).tolist(), strict=True)]
 
 
 def _step(template: Outline, shape: Outline, count: int, linear: Floats, shift: Floats) -> tuple[Floats, ...]:
