@@ -100,7 +100,7 @@ def compare(case: Operation, completer: Completer | str, name: str) -> Viewer:
     )
 
     table = [("Mean target error, mm",), ("completion:", "without", "with"), *rows, *notes]
-    layers = set(LAYERS) - {"uncertainty", "ellipsoids"}
+    layers = set(LAYERS) - {"anatomy", "uncertainty", "ellipsoids"}
     panes = _chain(case, before, after, name)
     return Viewer(after, panes=panes, layers=layers, truth=case.truth, table=table, size=SIZE)
 
@@ -119,7 +119,7 @@ def _installed_methods() -> tuple[list[str], dict[str, str]]:
 def _chain(case: Operation, before: navlib.Registration, after: navlib.Registration, name: str) -> list[Pane]:
     surface_error = Scene(DrawnModel(case.organ), after, truth=case.truth).completion_errors.mean()
     print(f"The completed surface lies {surface_error:.1f} mm from the true one on average.")
-    aligned = set(LAYERS) - {"completion", "capture"}
+    aligned = set(LAYERS) - {"anatomy", "completion", "capture"}
     without, helped = (f"mean target error {case.errors(result).mean():.1f} mm" for result in (before, after))
     return [
         Pane(

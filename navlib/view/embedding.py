@@ -79,5 +79,4 @@ class Drawing:
         canvas.scale_bar(
             pane, zoom, "" if renderer.GetActiveCamera().GetParallelProjection() else " at the organ's centre"
         )
-        if "labels" in self._layers.drawn:
-            paint_labels(canvas, renderer, pane, scene.labels)
+        paint_labels(canvas, renderer, pane, self._layers.labels(scene))

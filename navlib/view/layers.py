@@ -8,8 +8,10 @@ import pyvista as pv
 from vtkmodules.vtkRenderingCore import vtkRenderer
 
 from navlib import poses
+from navlib.arrays import Floats
 from navlib.errors import NavlibError
 from navlib.view import style
+from navlib.view.anatomy import label_place
 from navlib.view.parts import Part
 from navlib.view.scene import DEFORMED, Scene, framed
 from navlib.view.shapes import Shape
@@ -21,13 +23,14 @@ LAYERS = {
     "tumours": ("Tumours and targets", style.TUMOUR),
     "vessels": ("Vessels", style.VESSELS[0]),
     "others": ("Other structures", style.OTHERS[0]),
+    "anatomy": ("Anatomy", style.RIDGE),
     "truth": ("True tumours", style.TRUTH),
     "ellipsoids": ("95% ellipsoids", style.ELLIPSOID),
     "uncertainty": ("Uncertainty map", style.WARM[3]),
     "completion": ("Completed surface", style.WARM[2]),
     "labels": ("Labels", style.TEXT),
 }
-USUAL = frozenset(LAYERS) - {"uncertainty", "completion"}
+USUAL = frozenset(LAYERS) - {"anatomy", "uncertainty", "completion"}
 # These describe the answer, and no step on the way to it.
 _ONLY_DEFORMED = {"ellipsoids", "uncertainty", "completion", "labels"}
 _BALL = pv.Icosphere(nsub=2)
@@ -44,6 +47,7 @@ def available_layers(scene: Scene) -> list[str]:
     present = {"organ", *(part.layer for part in scene.model.parts)}
     conditions = {
         "capture": len(scene.capture),
+        "anatomy": scene.anatomy,
         "truth": scene.truth and "tumours" in present,
         "ellipsoids": scene.result,
         "uncertainty": scene.result,
@@ -84,9 +88,19 @@ class Layers:
                 self.renderer.RemoveActor(shape.actor)
                 self.renderer.AddActor(shape.actor)
 
+    def labels(self, scene: Scene) -> list[tuple[str, Floats]]:
+        """The words and places of the labels of what is drawn."""
+        labels = scene.labels if "labels" in self.drawn else []
+        if "anatomy" not in self.drawn:
+            return labels
+        stage = self._placed["anatomy"][1]
+        return [(part.name, label_place(part, scene.place(part, stage))) for part in scene.anatomy] + labels
+
     def resize(self, em: float, pixels_per_mm: float) -> None:
         for shape in chain(*self.shapes.values()):
             shape.resize(em)
+        for shape in self.shapes.get("anatomy", []):
+            shape.look.SetLineWidth(max(round(em / 5), 2))
         for shape in self.shapes.get("completion", []):  # its dots close up into a surface
             spacing = np.sqrt(self._placed["completion"][0].model.organ.solid.area / max(shape.mesh.n_points, 1))
             shape.look.SetPointSize(float(np.clip(1.9 * spacing * pixels_per_mm, 2, 60)))
@@ -124,6 +138,8 @@ class Layers:
                 ball.bring_to_front()  # most lie inside their tumours
                 ball.light(0.6)
             return balls
+        if name == "anatomy":
+            return [Shape(renderer, part.colour, part.cells, dots=0.25) for part in scene.anatomy]
         if name == "truth":
             wireframes = [Shape(renderer, colour, part.cells, dots=0.6) for part in scene.model.wireframes]
             for wireframe in wireframes:
@@ -162,4 +178,4 @@ class Layers:
 
 
 def _parts(scene: Scene, layer: str) -> list[Part]:
-    return [part for part in (scene.model.surface, *scene.model.parts) if part.layer == layer]
+    return [part for part in (scene.model.surface, *scene.model.parts, *scene.anatomy) if part.layer == layer]

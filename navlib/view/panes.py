@@ -149,8 +149,8 @@ class Panes:
             zoom = pixels_per_mm(renderer, box)
             layers.resize(canvas.em, zoom)
             canvas.scale_bar(box, zoom)
-            if "labels" in layers.drawn and not pane.behind:
-                paint_labels(canvas, renderer, box, scene.labels)
+            if not pane.behind:
+                paint_labels(canvas, renderer, box, layers.labels(scene))
 
 
 def _stage_name(stage: float) -> str:

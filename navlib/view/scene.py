@@ -13,6 +13,7 @@ from navlib.io.clouds import read_cloud
 from navlib.registration.capture import thin
 from navlib.registration.result import Registration
 from navlib.view import style
+from navlib.view.anatomy import anatomy_parts
 from navlib.view.parts import DrawnModel, Part
 
 Truth = Callable[[Floats], Floats]  # where points of the model really are in the patient
@@ -73,6 +74,10 @@ class Scene:
     def caption(self, stage: float) -> str:
         residuals = self.residuals(stage)
         return f"median residual {np.median(residuals):.1f} mm" if len(residuals) and stage >= RIGID else ""
+
+    @cached_property
+    def anatomy(self) -> list[Part]:
+        return anatomy_parts(self.model.organ)
 
     @cached_property
     def radii(self) -> Floats:

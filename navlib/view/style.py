@@ -10,6 +10,7 @@ BACKGROUND, PANEL, RULE = "#12161d", "#1b212b", "#3a4453"
 TEXT, FAINT, ACCENT, ALARM = "#e8ecf2", "#9aa6b8", "#56b4e9", "#c83200"
 ORGAN, TUMOUR, TRUTH, ELLIPSOID = "#d98f7a", "#f0a81e", "#ffffff", "#c2189c"
 VESSELS = ("#3f7fe0", "#8fa6e8", "#2f4fb8")
+RIDGE, LIGAMENT = "#f0e442", "#2fd0a8"
 OTHERS = ("#b8bfa8", "#8a9a7b")
 
 # The lighter parts of viridis and plasma: their dark ends would vanish into the background.
