@@ -38,7 +38,7 @@ PACKAGES = {
         simulator.Recipe generation.simulate dataset.Dataset lattice.embed elasticity.Body loads.Fixed loads.Displaced
         loads.Springs loads.Force loads.Gravity loads.Bed solver.solve solver.SolveError sensors.capture sensors.Sensor
         sensors.Noise sensors.scan camera.Camera protocols.crop protocols.random_crop protocols.depth_views
-        protocols.TEST_VIEWPOINTS theatre.record theatre.Errors theatre.Recording""",
+        protocols.TEST_VIEWPOINTS theatre.record theatre.Errors theatre.Recording anatomy.Anatomy""",
 }
 # Values have no docstring of their own.
 VALUES = {

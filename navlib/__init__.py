@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from navlib._runtime.lazy import on_first_use
-from navlib.errors import FileError, MissingExtraError, NavlibError, UntrustedError, VersionError
+from navlib.errors import FileError, FrameWarning, MissingExtraError, NavlibError, UntrustedError, VersionError
 
 if TYPE_CHECKING:
     from navlib import completion, evaluation, io, ops, output, view  # noqa: F401
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "FileError",
+    "FrameWarning",
     "MissingExtraError",
     "NavlibError",
     "Organ",

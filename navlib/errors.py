@@ -1,4 +1,4 @@
-"""The exceptions that users catch. Each message names the cause and the mend."""
+"""The exceptions and warnings that users catch. Each message names the cause and the mend."""
 
 
 class NavlibError(Exception):
@@ -25,6 +25,10 @@ class VersionError(FileError):
 
 class MissingExtraError(NavlibError):
     """An optional dependency is not installed. The message has the command that installs it."""
+
+
+class FrameWarning(UserWarning):
+    """A liver is mirrored, or lies half a turn from its stated frame. It is prepared as it is."""
 
 
 class UntrustedError(NavlibError):

@@ -12,6 +12,7 @@ from navlib.io.arguments import name_of
 from navlib.io.clouds import Source
 from navlib.io.files import FilePath
 from navlib.io.models import Structures, read_model_and_structures
+from navlib.model.anatomy import warn_of_frame
 from navlib.model.organ import Organ, checked_organ
 from navlib.model.sites import check_assumed
 from navlib.registration.answers import Completer, answer, check_method
@@ -54,6 +55,7 @@ def prepare(
     with one_blas_thread():
         organ = replace(Organ.from_solid(solidify(*surface, name_of(model, "The model"))), stored_structures=parts)
     check_assumed(assumed, organ, units, space)
+    warn_of_frame(organ.anatomy)
     compile_kernels(organ)
     return organ
 

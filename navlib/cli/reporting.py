@@ -1,6 +1,7 @@
 """What the commands tell the user: errors in terms of their options, warnings, the verdict and the exit status."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,15 +24,21 @@ _options: ContextVar[Collection[str]] = ContextVar("options", default=())
 
 
 class Command(TyperCommand):
-    """A command that reports bad input in one line."""
+    """A command that reports bad input, and each warning, in one line."""
 
     def invoke(self, ctx: Any) -> Any:
         _options.set({option for parameter in self.params for option in parameter.opts})
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except NavlibError as error:
             typer.echo(f"Error: {' '.join(with_options(str(error)).split())}", err=True)
             raise typer.Exit(BAD_INPUT) from error
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    typer.echo(f"Warning: {with_options(str(message))}", err=True)
 
 
 def with_options(message: str) -> str:
