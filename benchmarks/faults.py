@@ -1,4 +1,4 @@
-"""The faults of a real theatre, applied to simulated operations. Each changes a case's capture, and its truth if need be."""
+"""The faults of a real theatre, applied to simulated operations. Each alters a case's capture, or its truth too."""
 
 from dataclasses import replace
 

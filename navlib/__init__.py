@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from navlib.pipeline import prepare, register, warm_up
     from navlib.registration.result import Registration
     from navlib.registration.settings import Settings
-    from navlib.registration.tracking import Tracker
     from navlib.streaming.server import TrackingServer
+    from navlib.tracking import Tracker
 
 __all__ = [
     "FileError",
@@ -36,7 +36,7 @@ _HOMES = {
     "Organ": "model.organ",
     "Registration": "registration.result",
     "Settings": "registration.settings",
-    "Tracker": "registration.tracking",
+    "Tracker": "tracking",
     "TrackingServer": "streaming.server",
     "prepare": "pipeline",
     "register": "pipeline",

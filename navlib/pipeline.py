@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from navlib._runtime.blas import one_blas_thread
+from navlib.completion.anatomical.completer import expectations_of
 from navlib.completion.choosing import choose_completer, completer_name
 from navlib.io.arguments import name_of
 from navlib.io.clouds import Source
@@ -15,7 +16,7 @@ from navlib.io.models import Structures, read_model_and_structures
 from navlib.model.anatomy import warn_of_frame
 from navlib.model.organ import Organ, checked_organ
 from navlib.model.sites import check_assumed
-from navlib.registration.answers import Completer, answer, check_method
+from navlib.registration.answers import Completer, check_method, complete, expected_by
 from navlib.registration.capture import Capture
 from navlib.registration.method import solve
 from navlib.registration.problem import Problem, checked_terms
@@ -36,6 +37,7 @@ def prepare(
     structures: Structures = (),
     units: str | None = None,
     space: str | None = None,
+    rigid: bool = False,
 ) -> Organ:
     """Repair a pre-operative segmentation, and build its biomechanical finite element model.
 
@@ -45,6 +47,7 @@ def prepare(
         structures: More to store: other labels, files, or a mapping from names to labels, files, meshes or points.
         units: "mm", "cm" or "m", for what does not state its own. The default is millimetres.
         space: "LPS" or "RAS", for what does not state its own. The default is LPS.
+        rigid: Whether the organ cannot deform, as a bone cannot. A capture that needs deformation is then untrusted.
 
     Example:
         >>> organ = navlib.prepare("liver.stl", structures=["tumours.stl"])
@@ -53,9 +56,11 @@ def prepare(
         model, label=label, structures=structures, units=units, space=space
     )
     with one_blas_thread():
-        organ = replace(Organ.from_solid(solidify(*surface, name_of(model, "The model"))), stored_structures=parts)
+        organ = Organ.from_solid(solidify(*surface, name_of(model, "The model")))
+    organ = replace(organ, stored_structures=parts, rigid=bool(rigid))
     check_assumed(assumed, organ, units, space)
     warn_of_frame(organ.anatomy)
+    organ = replace(organ, expectations=expectations_of(organ))
     compile_kernels(organ)
     return organ
 
@@ -99,7 +104,8 @@ def register(
         sensor: Where the capture was seen from.
         landmarks: (k, 2, 3) correspondences: a model point and a patient point each, on the surface or inside.
         method: "elastic"; "rigid", which does not deform the organ; or a method to compare with.
-        completer: What guesses the hidden surface. "auto" takes the organ's own, if it has learned one that helps.
+        completer: What guesses the hidden surface. "auto" is a liver's anatomical completer, or its learned one if
+            that is better. `None` fits with no anatomical knowledge.
         units: "mm", "cm" or "m", of `capture` alone, if it does not state them.
         space: "LPS" or "RAS", of `capture` alone, if it does not state it.
         terms: Evidence of your own.
@@ -112,10 +118,6 @@ def register(
     """
     check_method(method)
     given = Capture.read(capture, initial=initial, sensor=sensor, landmarks=landmarks, units=units, space=space)
-    problem = Problem(checked_organ(organ), given, checked_settings(settings), checked_terms(terms))
-    chosen = choose_completer(completer, organ, method)
-
-    fitted = solve(problem)
-    with one_blas_thread():  # or its last digits would depend on what other threads are doing
-        completion = chosen.completion(fitted, given.points) if chosen else None
-    return answer(problem, method, fitted, completion, completer_name(completer, chosen))
+    chosen = choose_completer(completer, checked_organ(organ), method)
+    problem = Problem(organ, given, checked_settings(settings), checked_terms(terms), expected_by(chosen, organ))
+    return complete(problem, method, solve(problem), chosen, completer_name(completer, chosen))

@@ -39,7 +39,10 @@ def register(
     ] = None,
     method: Annotated[str, typer.Option(metavar="NAME", help=METHOD_HELP, callback=_known_method)] = "elastic",
     completer: Annotated[
-        str, typer.Option(metavar="auto|none|elastic|anchored|FILE", help="What completes the capture, or its weights.")
+        str,
+        typer.Option(
+            metavar="auto|none|elastic|anatomical|anchored|FILE", help="What completes the capture, or its weights."
+        ),
     ] = "auto",
     picture: Annotated[bool, typer.Option(help="Draw the overlay picture.")] = True,
     *,

@@ -4,21 +4,29 @@ from os import PathLike
 from pathlib import Path
 
 from navlib import completion
+from navlib.completion.anatomical.completer import AnatomicalCompleter, expectations_of
 from navlib.errors import NavlibError
 from navlib.io.files import FilePath
 from navlib.model.organ import Organ
 from navlib.registration.answers import Completer
 
-NAMES = ("auto", "none", "elastic", "anchored")
+NAMES = ("auto", "none", "elastic", "anatomical", "anchored")
 
 
 def choose_completer(choice: Completer | FilePath | None, organ: Organ, method: str) -> Completer | None:
-    """A completer, a weights file, or one of NAMES. "auto" is the organ's own, if that has shown a gain."""
+    """A completer, a weights file, or one of NAMES. "auto" is the best that the organ has for the elastic method."""
     if choice is None or choice == "none":
         return None
     if choice == "auto":
-        learned = completion.AnchoredCompleter(organ) if organ.learned and method == "elastic" else None
-        return learned if learned and learned.validation.gained else None
+        if method != "elastic":
+            return None
+        if organ.learned and (learned := completion.AnchoredCompleter(organ)).validation.gained:
+            return learned
+        return AnatomicalCompleter(organ) if expectations_of(organ) else None
+    if choice == "anatomical":
+        if not expectations_of(organ):
+            raise NavlibError("This organ's shape is no liver's, so it has no anatomical completer. Use 'auto'.")
+        return AnatomicalCompleter(organ)
     if choice == "anchored":
         return completion.AnchoredCompleter(organ)
     if choice == "elastic":

@@ -32,6 +32,7 @@ class Modes:
     shapes: Floats  # (modes, nodes, 3), orthogonal to each other and to rigid motion, 1 mm RMS each
     responses: Floats  # (modes, patches, 3) to a push on each patch, along its two tangents and its normal
     bending: Floats  # (modes, k, k) the second-order term of the first k modes: lobes turn, they do not stretch
+    scale: float  # what the method's lengths, which suit a liver, are multiplied by for this organ
 
     @property
     def count(self) -> int:
@@ -56,7 +57,9 @@ class Modes:
         """The variance to add for what the model leaves out, which weighs more on the fine modes."""
         variances = np.sum(self.responses**2, axis=(1, 2))
         leading, flatter = variances[: self.bending.shape[1]], variances**0.7
-        return 0.005 * flatter / flatter.sum() + 0.04 * TYPICAL_MM**2 * (self.bending**2 @ leading @ leading)
+        return 0.005 * flatter / flatter.sum() + 0.04 * (self.scale * TYPICAL_MM) ** 2 * (
+            self.bending**2 @ leading @ leading
+        )
 
     def displacements(self, weights: Floats) -> Floats:
         """(..., nodes, 3) for the weights of the first modes."""
@@ -76,7 +79,7 @@ class Modes:
         return weights - (half @ weights[:, :k, None])[..., 0], 2 * half
 
 
-def reduce_body(lattice: Lattice, samples: Samples) -> Modes:
+def reduce_body(lattice: Lattice, samples: Samples, scale: float) -> Modes:
     from navlib.simulation.elasticity import Body
 
     body = Body(lattice, young=1.0, poisson=POISSON)
@@ -86,7 +89,7 @@ def reduce_body(lattice: Lattice, samples: Samples) -> Modes:
     respond = _floating_solver(stiffness, mass, lattice.nodes)
     root = np.sqrt(mass)[:, None]
 
-    loads = _patch_loads(samples, len(lattice.nodes))
+    loads = _patch_loads(samples, len(lattice.nodes), scale * PATCH_MM)
     responses = respond(loads)
     # Surgeons push by millimetres, not by newtons: a stiff region takes more force than a thin lobe.
     compliance = np.einsum("ij,ij->j", loads, responses).reshape(-1, 3).mean(axis=1)
@@ -95,25 +98,26 @@ def reduce_body(lattice: Lattice, samples: Samples) -> Modes:
 
     k = BENDING_MODES
     leading = _principal_axes(responses, k)
-    deviations = TYPICAL_MM * np.linalg.norm(leading.T @ responses, axis=1)
+    typical = scale * TYPICAL_MM
+    deviations = typical * np.linalg.norm(leading.T @ responses, axis=1)
     rows, columns = np.triu_indices(k)
     second_order = -root * respond(_second_order_forces(body, stiffness, leading / root))
-    snapshots = np.hstack([responses, 2 * second_order * deviations[rows] * deviations[columns] / TYPICAL_MM])
+    snapshots = np.hstack([responses, 2 * second_order * deviations[rows] * deviations[columns] / typical])
     basis = np.hstack([leading, _principal_axes(snapshots - leading @ (leading.T @ snapshots), MODE_COUNT - k)])
 
     bending = np.zeros((basis.shape[1], k, k))
     bending[:, rows, columns] = bending[:, columns, rows] = basis.T @ second_order
     shapes = np.ascontiguousarray((basis / root).T, np.float32).reshape(basis.shape[1], -1, 3)
-    return Modes(shapes, (basis.T @ responses).reshape(len(shapes), -1, 3), bending)
+    return Modes(shapes, (basis.T @ responses).reshape(len(shapes), -1, 3), bending, scale)
 
 
-def _patch_loads(samples: Samples, node_count: int) -> Floats:
+def _patch_loads(samples: Samples, node_count: int, width: float) -> Floats:
     """(dofs, 3 patches) nodal forces of unit Gaussian pushes, each on its own side of the organ."""
     from scipy import sparse
     from scipy.spatial.distance import cdist
 
-    oriented = np.hstack([samples.points, 0.5 * PATCH_MM * samples.normals])
-    pressure = np.exp(-0.5 * cdist(oriented, oriented[:PATCH_COUNT], "sqeuclidean") / PATCH_MM**2)
+    oriented = np.hstack([samples.points, 0.5 * width * samples.normals])
+    pressure = np.exp(-0.5 * cdist(oriented, oriented[:PATCH_COUNT], "sqeuclidean") / width**2)
     owners = np.arange(samples.nodes.size) // 8
     spread = sparse.csr_array(
         (samples.weights[..., 0].ravel(), (samples.nodes.ravel(), owners)), shape=(node_count, len(oriented))

@@ -1,7 +1,9 @@
 """A patient's organ, prepared for registration."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from navlib.io.files import FilePath
 from navlib.io.structures import Structure
 from navlib.model import storage
 from navlib.model.anatomy import find_anatomy
+from navlib.model.expectations import Expectations
 from navlib.model.modes import Modes, reduce_body
 from navlib.model.samples import Samples, sample_surface
 from navlib.simulation.anatomy import Anatomy
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 FULL_CELLS = 2_000  # the lattice divides the volume into this many cubes: 9 mm for a typical liver
 PROBE_COUNT = 64
 ZONE_COUNT = 200
+SMALL_LIVER_MM3 = 1e6  # the method's lengths shrink with any organ that is smaller
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +38,7 @@ class Organ:
 
     Attributes:
         solid: The voxels and the closed surface, for simulation.
+        rigid: Whether it was declared not to deform, as a bone.
 
     Example:
         >>> organ.save("patient.organ")
@@ -46,12 +51,15 @@ class Organ:
     modes: Modes
     learned: dict[str, NDArray[Any]] = field(default_factory=dict)  # the arrays of its own completer, if it has one
     stored_structures: dict[str, Structure] = field(default_factory=dict)
+    expectations: Expectations | None = None
+    rigid: bool = False
 
     @classmethod
     def from_solid(cls, solid: Solid) -> "Organ":
         lattice = embed(solid, (solid.volume / FULL_CELLS) ** (1 / 3))
-        samples = sample_surface(solid, lattice)
-        return cls(solid, lattice, samples, reduce_body(lattice, samples))
+        scale = min(solid.volume / SMALL_LIVER_MM3, 1.0) ** (1 / 3)
+        samples = sample_surface(solid, lattice, scale)
+        return cls(solid, lattice, samples, reduce_body(lattice, samples, scale))
 
     @classmethod
     def load(cls, path: FilePath) -> "Organ":
@@ -78,6 +86,11 @@ class Organ:
         return f"<Organ of {self.solid.volume / 1000:.0f} ml>"
 
     @property
+    def scale(self) -> float:
+        """What the method's lengths, which suit a liver, are multiplied by for this organ."""
+        return self.modes.scale
+
+    @property
     def surface(self) -> "pv.PolyData":
         """The repaired surface, in the model's frame."""
         import pyvista as pv
@@ -85,9 +98,9 @@ class Organ:
         return pv.PolyData.from_regular_faces(self.solid.vertices.astype(float), self.solid.faces.astype(int))
 
     @property
-    def structures(self) -> "dict[str, pv.PolyData]":
-        """Its tumours, vessels and points by name, in the model's frame."""
-        return {name: structure.mesh() for name, structure in self.stored_structures.items()}
+    def structures(self) -> "Mapping[str, pv.PolyData]":
+        """Its tumours, vessels and points by name, in the model's frame. It is read-only: `prepare` stores them."""
+        return MappingProxyType({name: structure.mesh() for name, structure in self.stored_structures.items()})
 
     @cached_property
     def anatomy(self) -> Anatomy | None:
@@ -126,7 +139,7 @@ class Organ:
     def zones(self) -> Indices:
         """For each region, the nearest of a few places about 20 mm apart: stylus lines fill these, as cameras do."""
         oriented = (
-            np.hstack([self.samples.points, 5 * self.samples.normals])[: self.samples.region_count]
+            np.hstack([self.samples.points, 5 * self.scale * self.samples.normals])[: self.samples.region_count]
             - np.r_[self.centre, 0, 0, 0]
         )
         centres = oriented[:ZONE_COUNT]

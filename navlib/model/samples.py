@@ -14,7 +14,8 @@ SAMPLE_COUNT = 10_000
 REGION_COUNT = 1_600
 NEARBY_COUNT = 24
 GRID_MM = 3.0
-GRID_MARGIN_MM = 24.0
+GRID_MARGIN = 8  # in steps of the grid
+SIDES_APART = 2 / 3  # weighs the normals, in steps of the grid, so that the two sides of a thin lobe stay apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,8 @@ class Samples:
     weights: Floats  # (samples, 8, 3) how each node's displacement changes the position and the tangents
     nearby: Indices  # (regions, NEARBY_COUNT) the samples around each region's centre, on its side of the organ
     grid_origin: Floats
-    grid: Indices  # the nearest sample to each point of a grid, GRID_MM apart
+    grid: Indices  # the nearest sample to each point of a grid
+    grid_spacing: float
 
     @property
     def points(self) -> Floats:
@@ -41,13 +43,26 @@ class Samples:
         return np.cross(self.frames[:, 1], self.frames[:, 2])
 
     @cached_property
+    def regions(self) -> Indices:
+        """The region that each sample lies in."""
+        oriented = np.hstack([self.points, SIDES_APART * self.grid_spacing * self.normals])
+        from scipy.spatial import cKDTree
+
+        return cKDTree(oriented[: self.region_count]).query(oriented)[1]
+
+    def nearest(self, points: Floats) -> Indices:
+        """Roughly, the nearest sample to each point."""
+        voxels = ((points - self.grid_origin) / self.grid_spacing + 0.5).astype(np.intp)
+        return self.grid.take(np.ravel_multi_index(tuple(np.moveaxis(voxels, -1, 0)), self.grid.shape, mode="clip"))
+
+    @cached_property
     def planes(self) -> Floats:
         """(samples, 4) each tangent plane's normal, and its distance from the grid's origin."""
         distances = np.vecdot(self.normals, self.points - self.grid_origin)
         return np.column_stack([self.normals, distances]).astype(np.float32)
 
 
-def sample_surface(solid: Solid, lattice: Lattice) -> Samples:
+def sample_surface(solid: Solid, lattice: Lattice, scale: float) -> Samples:
     from scipy import ndimage
     from scipy.spatial import cKDTree
 
@@ -65,16 +80,19 @@ def sample_surface(solid: Solid, lattice: Lattice) -> Samples:
     weights = np.stack([shape_functions(place), *slopes], axis=-1)
     nodes = lattice.extension.argmax(axis=1)[corners]
 
-    oriented = np.hstack([points, 2.0 * normals])
+    spacing = scale * GRID_MM
+    oriented = np.hstack([points, SIDES_APART * spacing * normals])
     nearby = cKDTree(oriented).query(oriented[:REGION_COUNT], NEARBY_COUNT)[1]
 
-    origin = points.min(axis=0) - GRID_MARGIN_MM
-    grid = np.full(np.ceil((np.ptp(points, axis=0) + 2 * GRID_MARGIN_MM) / GRID_MM).astype(int), -1, np.int16)
-    grid[tuple(np.rint((points - origin) / GRID_MM).astype(int).T)] = np.arange(len(points))
+    origin = points.min(axis=0) - GRID_MARGIN * spacing
+    grid = np.full(np.ceil(np.ptp(points, axis=0) / spacing + 2 * GRID_MARGIN).astype(int), -1, np.int16)
+    grid[tuple(np.rint((points - origin) / spacing).astype(int).T)] = np.arange(len(points))
     grid = grid[tuple(ndimage.distance_transform_edt(grid < 0, return_distances=False, return_indices=True))]
 
     frames = np.concatenate([points[:, None], tangents], axis=1).astype(np.float32)
-    return Samples(frames, nodes.astype(np.int32), weights.astype(np.float32), nearby.astype(np.int32), origin, grid)
+    return Samples(
+        frames, nodes.astype(np.int32), weights.astype(np.float32), nearby.astype(np.int32), origin, grid, spacing
+    )
 
 
 def frames_around(normals: Floats) -> Floats:

@@ -12,6 +12,7 @@ from navlib.errors import FileError, VersionError
 from navlib.io.archives import read_archive, unaltered, write_archive
 from navlib.io.files import FilePath, damaged, reading
 from navlib.io.structures import Structure
+from navlib.model.expectations import Expectations
 from navlib.model.modes import Modes
 from navlib.model.samples import Samples
 from navlib.simulation.lattice import Lattice
@@ -28,8 +29,10 @@ class Format(NamedTuple):
         return f"navlib_{self.kind}_version"
 
 
-FORMAT = Format("organ", 2, "navlib prepare")  # version 1 had neither structures nor learned arrays
-Fields = tuple[Solid, Lattice, Samples, Modes, dict[str, Any], dict[str, Structure]]
+FORMAT = Format("organ", 3, "navlib prepare")
+# What the older versions took for granted. Version 1 had no contents either.
+_BEFORE_VERSION_3 = {"samples.grid_spacing": np.array(3.0), "modes.scale": np.array(1.0), "rigid": np.array(False)}
+Fields = tuple[Solid, Lattice, Samples, Modes, dict[str, Any], dict[str, Structure], Expectations | None, bool]
 
 # Each array's type and shape. A word is a length that must agree wherever it appears.
 Layout = dict[str, tuple[str, tuple[int | str, ...]]]
@@ -51,9 +54,17 @@ _LAYOUT: Layout = {
     "samples.nearby": ("i4", ("regions", "nearby")),
     "samples.grid_origin": ("f8", (3,)),
     "samples.grid": ("i2", ("i", "j", "k")),
+    "samples.grid_spacing": ("f8", ()),
+    "modes.scale": ("f8", ()),
     "modes.shapes": ("f4", ("modes", "nodes", 3)),
     "modes.responses": ("f8", ("modes", "patches", 3)),
     "modes.bending": ("f8", ("modes", "bending", "bending")),
+}
+_EXPECTATIONS: Layout = {
+    "expectations.means": ("f4", ("kinds", "modes")),
+    "expectations.covariances": ("f4", ("kinds", "modes", "modes")),
+    "expectations.visibility": ("f8", ("regions",)),
+    "expectations.facing": ("f8", (3,)),
 }
 # What each array of indices points into. Compiled kernels follow them unchecked.
 _POINTS_INTO = {
@@ -92,8 +103,10 @@ def organ_arrays(
     modes: Modes,
     learned: dict[str, Any],
     structures: dict[str, Structure],
+    expectations: Expectations | None,
+    rigid: bool,
 ) -> dict[str, Any]:
-    parts = solid, lattice, samples, modes
+    parts: list[Any] = [solid, lattice, samples, modes, *([expectations] if expectations else [])]
     arrays = {_key(type(part), field.name): getattr(part, field.name) for part in parts for field in fields(part)}
     # Names are the user's text, so they are kept out of the zip's own names.
     labels = {name: structure.labels for name, structure in structures.items()}
@@ -101,7 +114,7 @@ def organ_arrays(
     arrays |= {f"learned.{number}": array for number, array in enumerate(learned.values())}
     for number, structure in enumerate(structures.values()):
         arrays |= {f"structure.{number}.points": structure.points, f"structure.{number}.cells": structure.cells}
-    return arrays | {FORMAT.key: FORMAT.version}
+    return arrays | {"rigid": rigid, FORMAT.key: FORMAT.version}
 
 
 def is_organ_file(path: Path) -> bool:
@@ -121,7 +134,10 @@ def organ_fields(path: Path, arrays: dict[str, Any]) -> Fields:
     """What an Organ is made of, checked."""
     with reading(path):
         _check_version(path, FORMAT, arrays)
-        if fault := _first_fault(arrays):
+        arrays = arrays if arrays[FORMAT.key] >= 3 else arrays | _BEFORE_VERSION_3
+        layout = _LAYOUT | (_EXPECTATIONS if "expectations.means" in arrays else {})
+        rigid = bool(arrays["rigid"])
+        if fault := _first_fault(arrays, layout):
             raise damaged(path, f"{fault} is inconsistent")
         contents = {"learned": [], "structures": {}} if arrays[FORMAT.key] == 1 else json.loads(str(arrays["contents"]))
         learned = {name: arrays[f"learned.{number}"] for number, name in enumerate(contents["learned"])}
@@ -132,13 +148,14 @@ def organ_fields(path: Path, arrays: dict[str, Any]) -> Fields:
         faults = [name for name, array in learned.items() if array.dtype.kind not in "biufc"]
         if faults := faults + [name for name, structure in structures.items() if not _is_sound(structure)]:
             raise damaged(path, f"{faults[0]!r} is inconsistent")
-    values: dict[str, Any] = {key: arrays[key] if arrays[key].ndim else float(arrays[key]) for key in _LAYOUT}
+    values: dict[str, Any] = {key: arrays[key] if arrays[key].ndim else float(arrays[key]) for key in layout}
     values["lattice.shape"] = tuple(arrays["lattice.shape"].tolist())
 
     def build(part: Any) -> Any:
         return part(*(values[_key(part, field.name)] for field in fields(part)))
 
-    return build(Solid), build(Lattice), build(Samples), build(Modes), learned, structures
+    expectations = build(Expectations) if "expectations.means" in values else None
+    return build(Solid), build(Lattice), build(Samples), build(Modes), learned, structures, expectations, rigid
 
 
 def _check_version(path: Path, form: Format, arrays: Any) -> None:
@@ -171,11 +188,11 @@ def first_malformed(arrays: dict[str, Any], layout: Layout, lengths: dict[str, i
     return None
 
 
-def _first_fault(arrays: dict[str, Any]) -> str | None:
-    if fault := first_malformed(arrays, _LAYOUT, sizes := dict[str, int]()):
+def _first_fault(arrays: dict[str, Any], layout: Layout) -> str | None:
+    if fault := first_malformed(arrays, layout, sizes := dict[str, int]()):
         return fault
     for key in _LAYOUT:
-        if not (arrays[key].any() or "origin" in key) or ("spacing" in key and arrays[key] < 0):
+        if not (arrays[key].any() or "origin" in key) or (key.endswith(("spacing", "scale")) and arrays[key] < 0):
             return key
     if not max(_REGION_LIMITS[0], sizes["patches"]) <= sizes["regions"] <= min(_REGION_LIMITS[1], sizes["samples"]):
         return "samples.nearby"

@@ -22,7 +22,7 @@ from navlib.output.folders import (
 from navlib.output.targets import Carried, Targets
 from navlib.registration.result import Registration, checked_result
 from navlib.registration.saving import RESULT_NAME, TRACK_INDEX, TRACKED_ORGAN
-from navlib.registration.tracking import Tracker
+from navlib.tracking import Tracker
 
 
 def track_frames(

@@ -9,6 +9,8 @@ from navlib import ops
 from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
 from navlib.errors import NavlibError
+from navlib.model.expectations import Expectations
+from navlib.model.organ import Organ
 from navlib.registration import baselines
 from navlib.registration.completing import Completion
 from navlib.registration.fitting import fit_deformable, fit_rigid
@@ -35,6 +37,19 @@ class Completer(Protocol):
         """Complete a capture, given the elastic fit of that capture alone, trusted or not."""
 
 
+def expected_by(completer: Completer | None, organ: Organ) -> Expectations | None:
+    """What a completer knows before the fit, if it has the method `expectations(organ)`."""
+    return completer.expectations(organ) if completer and hasattr(completer, "expectations") else None
+
+
+@one_blas_thread()  # or a completer's last digits would depend on what other threads are doing
+def complete(
+    problem: Problem, method: str, fitted: Registration, completer: Completer | None, name: str
+) -> Registration:
+    completion = completer.completion(fitted, problem.capture.points) if completer else None
+    return answer(problem, method, fitted, completion, name)
+
+
 def check_method(method: str) -> None:
     if method not in METHODS:
         raise NavlibError(f"Unknown method {method!r}. Use one of: {', '.join(METHODS)}.")
@@ -49,13 +64,20 @@ def answer(
     result = fitted
     if method != "elastic":
         result = fitted.with_transform(_other_method(problem, method, fitted, completion), problem.settings)
-    elif completion is not None:
+    elif completion is not None and not _is_the_fit(fitted, completion):
         refit = _fit_surface if completion.origins is None else _follow_pairs
         if _contradicts_capture(problem, fitted, completed := refit(problem, fitted, completion)):
             completion, completer = None, f"none: the capture overruled {completer}"
         else:
             result = fitted.with_transform(completed.transform(), problem.settings)
     return replace(result, completion=completion, method=method, completer=completer)
+
+
+def _is_the_fit(fitted: Registration, completion: Completion) -> bool:
+    sample = slice(None, None, len(completion.points) // PAIRS + 1)
+    return completion.origins is not None and np.allclose(
+        fitted.warp(completion.origins[sample]), completion.points[sample], 0, 1e-6
+    )
 
 
 def _other_method(problem: Problem, method: str, fitted: Registration, completion: Completion | None) -> Warp:

@@ -79,6 +79,15 @@ class Capture:
         first = self.keypoints[:24]
         return 1.4 * len(first) * float(np.sum((first[:-1] - first[-1]) ** 2, axis=1).min(initial=1e6))
 
+    @cached_property
+    def is_stylus(self) -> bool:
+        """Whether the points are strokes or sparse touches: at a fine scale they cover far less than at a coarse one."""
+        fine = self.keypoints[:300]
+        spacing2 = np.sum((fine[:-1] - fine[-1]) ** 2, axis=1).min(initial=1e6)
+        return not any(camera and camera.width for camera in self.cameras) and bool(
+            1.4 * len(fine) * spacing2 < 0.4 * self.area
+        )
+
 
 def thin(cloud: Floats, count: int = FIT_POINTS) -> Floats:
     """The points that `fair_sample` chooses."""

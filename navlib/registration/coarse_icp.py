@@ -3,7 +3,6 @@
 import numpy as np
 
 from navlib.arrays import Floats, Indices
-from navlib.model.samples import GRID_MM
 from navlib.registration.terms.correspondence import kernel
 
 
@@ -16,6 +15,7 @@ def coarse_icp(
     costs: Floats,
     points: Floats,
     grid: Indices,
+    spacing: float,
     planes: Floats,
     scales: Floats,
 ) -> None:
@@ -26,7 +26,7 @@ def coarse_icp(
     voxels = np.empty(size, np.uint32)
     moved = np.empty((3, size), np.float32)
     system = np.empty((6, 7))
-    one, per_mm, nearest = np.float32(1), np.float32(1 / GRID_MM), grid.ravel()
+    one, per_mm, nearest = np.float32(1), np.float32(1 / spacing), grid.ravel()
     for h in range(first, stop):
         rotation, shift = rotations[h], shifts[h]
         for step in range(len(scales) + 1):
@@ -62,7 +62,7 @@ def coarse_icp(
                     for i in range(size):
                         total += weights[i] * rows[j, i] * rows[k, i]
                     system[j, k] = total
-                system[j, j] += size * (4.0 if j < 3 else 0.003)  # damping, for captures that can slide
+                system[j, j] += size * (0.44 * spacing**2 if j < 3 else 0.003)  # damping, for captures that can slide
             _solve(system)
             _turn(rotation, system[0, 6], system[1, 6], system[2, 6])
             for axis in range(3):

@@ -8,7 +8,8 @@ from navlib.arrays import Floats, Mask
 from navlib.model.organ import ZONE_COUNT, Organ
 from navlib.registration.fitting import Ranking
 from navlib.registration.optimiser import Solution
-from navlib.registration.terms.surface import SurfaceReport, surface_report
+from navlib.registration.terms.calibration import SCALE
+from navlib.registration.terms.surface import SurfaceReport, SurfaceTerm, surface_report
 
 RIVAL_MM = 20.0
 MODEL_SIZE_ERROR = 0.005  # a segmentation is half a millimetre off in a hundred
@@ -36,7 +37,7 @@ class Diagnostics:
 def diagnose(solution: Solution, ranking: Ranking, displacements: Floats, expected_error: float) -> Diagnostics:
     organ, surface = solution.state.organ, surface_report(solution.linearisations["surface"])
     probes = ranking.states.probes()
-    rivals = np.linalg.norm(probes - probes[0], axis=2).mean(axis=1) > RIVAL_MM
+    rivals = np.linalg.norm(probes - probes[0], axis=2).mean(axis=1) > organ.scale * RIVAL_MM
     return Diagnostics(
         expected_error=expected_error,
         noise=float(surface.noise[0]),
@@ -47,7 +48,7 @@ def diagnose(solution: Solution, ranking: Ranking, displacements: Floats, expect
         deformation=float(np.linalg.norm(solution.state.weights)),
         strain=strain(organ, displacements),
         lead=float(ranking.costs[rivals].min() - ranking.costs[0]) if rivals.any() else None,
-        oversize=0.0 if "temporal" in solution.terms else _oversize(solution, surface),
+        oversize=_oversize(solution),
     )
 
 
@@ -75,10 +76,10 @@ def _broad_misfit(organ: Organ, surface: SurfaceReport) -> float:
     return float(np.hypot(np.sqrt(max(products @ shares / max(shares.sum(), 1), 0)), 0.2))
 
 
-def _oversize(solution: Solution, surface: SurfaceReport) -> float:
-    """Rao's score test of the organ's size: by how many deviations the capture asks for more, after the last step."""
-    row, (own, pull) = np.split(surface.dilation(), [-2])
-    shape = slice(len(row))
-    precision = max(own - row @ solution.equations.inverse[shape, shape] @ row, 1.0)
-    size = (pull - row @ solution.equations.step[0, shape]) / precision
-    return float(size / np.sqrt(1 / precision + MODEL_SIZE_ERROR**2))
+def _oversize(solution: Solution) -> float:
+    term = solution.terms["surface"]
+    assert isinstance(term, SurfaceTerm)
+    if SCALE not in term.sensor.priors:
+        return 0.0
+    estimate, variance = term.sensor.likelihood(SCALE, solution.equations)
+    return float(estimate / np.sqrt(variance / 4 + MODEL_SIZE_ERROR**2))

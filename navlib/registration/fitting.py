@@ -37,12 +37,12 @@ def rank(problem: Problem, starts: Floats) -> Ranking:
     """Deform each start a little before ranking it: a deformed organ's true pose seldom fits best rigidly."""
     states, terms = (
         State.undeformed(problem.organ, starts),
-        [*problem.terms, EvenPrior(problem.settings.typical_deformation)],
+        [*problem.terms, EvenPrior(problem.settings.typical_deformation, problem.expectations)],
     )
     for round_ in problem.settings.ranking:
         solution = optimise(terms, states, round_.level.annealed(round_.kernel_scales))
         order = np.argsort(solution.equations.cost, kind="stable")
-        order = order[distinct(solution.state[order].probes(), SAME_MM, round_.survivors)]
+        order = order[distinct(solution.state[order].probes(), problem.organ.scale * SAME_MM, round_.survivors)]
         states = solution.state[order]
     return Ranking(states, solution.equations.cost[order])
 
@@ -52,6 +52,8 @@ def fit_deformable(problem: Problem, start: State, *more_terms: Term) -> Solutio
     settings, level = problem.settings, Level(problem.settings.kernel_scale, learn=True)
     first = problem.surface.linearise(start.freed(level.modes), level)
     prior = LoadPrior.for_view(problem.organ, settings, surface_report(first).seen)
+    if problem.view_prior:
+        prior = prior.expecting(problem.view_prior.expectations, problem.view_prior.as_in_surgery(start))
     return optimise([*problem.terms, *more_terms, prior], start, [level] * settings.fit_steps, {"surface": first})
 
 

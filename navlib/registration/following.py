@@ -4,15 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from navlib.model.expectations import Expectations
 from navlib.registration.fitting import Ranking, fit_rigid
 from navlib.registration.optimiser import Solution, optimise
 from navlib.registration.prior import LoadPrior
 from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
-from navlib.registration.settings import Level, Settings
+from navlib.registration.settings import Level, Settings, fitted_to_organ
 from navlib.registration.state import State
+from navlib.registration.terms.calibration import VIEWS
 from navlib.registration.terms.surface import surface_report
 from navlib.registration.terms.temporal import Springs, TemporalTerm
+from navlib.registration.terms.view_prior import ViewPriorTerm
 
 LOAD_RENEWAL = 0.05  # of each patch's prior variance a frame, since a push may begin anywhere
 CORRELATED_REGIONS = 6.25
@@ -33,20 +36,27 @@ class Track:
     inliers: float
 
     @classmethod
-    def starting_at(cls, result: Registration, settings: Settings) -> "Track":
+    def starting_at(cls, result: Registration, settings: Settings, expectations: Expectations | None) -> "Track":
         """From here on, the loads to explain are those that are added to this shape."""
         organ, state, figures = result.organ, result.posterior.state, result.diagnostics
         if result.method == "elastic" and result.completion:
             weights = organ.modes.weights_of(result.transform.displacements)
             state = replace(state, poses=result.transform.pose[None], weights=weights[None])
         (response,), _ = organ.modes.linear_response(state.weights)
-        prior = replace(LoadPrior.for_view(organ, settings, result.posterior.seen), mean=response)
+        prior = LoadPrior.for_view(organ, fitted_to_organ(settings, organ.scale, organ.rigid), result.posterior.seen)
+        if expectations and result.given:
+            prior = prior.expecting(
+                expectations, ViewPriorTerm(expectations, result.given.keypoints).as_in_surgery(state)
+            )
+        prior = replace(prior, mean=response)
         return cls(state, prior, Springs.tied(state, figures.expected_error), state, figures.misfit, figures.inliers)
 
 
 def follow(problem: Problem, track: Track) -> Solution:
     """Two steps, or twelve from a wider kernel if the frame lies far from the last surface."""
-    settings, state = problem.settings, track.state.freed(None)
+    # Each frame brings views of its own, and so corrections of its own.
+    blocks = {name: block for name, block in track.state.blocks.items() if name != VIEWS}
+    settings, state = problem.settings, replace(track.state, blocks=blocks).freed(None)
     level = Level(settings.kernel_scale, correlated_regions=CORRELATED_REGIONS)
     first = problem.surface.linearise(state, level)
     now = surface_report(first)

@@ -76,7 +76,7 @@ def assemble(terms: Sequence[Term], parts: Sequence[Linearisation], state: State
             damping[:, square, row] += weight * part.damping
 
     diagonal = np.einsum("nii->ni", information)
-    diagonal[:, :TWIST] += TWIST_PRECISION
+    diagonal[:, :TWIST] += TWIST_PRECISION / np.repeat([1, state.organ.scale**2], 3)
     for name, deviations in {name: deviations for own in blocks for name, deviations in own.items()}.items():
         values, precisions = state.block(name, len(deviations)), np.asarray(deviations, float) ** -2
         diagonal[:, columns[name]] += unit * precisions

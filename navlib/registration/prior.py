@@ -1,11 +1,12 @@
 """Which deformations to expect. Each prior is Gaussian in the linear response z = q - B(q, q) of the weights q."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from navlib.arrays import Floats, Mask
+from navlib.model.expectations import Expectations
 from navlib.model.organ import Organ
 from navlib.registration.settings import Level, Settings
 from navlib.registration.state import TWIST, State
@@ -14,6 +15,7 @@ from navlib.registration.term import Linearisation, NormalEquations, Term, inver
 # Degrees of freedom of the Student priors: few for each patch's load, which makes the loads sparse, and many for s.
 LOAD_FREEDOM = 0.05
 SIZE_FREEDOM = 60.0
+K = dict(share=0.75, amp=1.0, mean=1.0, floor=0.03, kf=3.0, rank=0.6)
 
 
 def gaussian_prior(state: State, precision: Floats, mean: Floats | float = 0.0) -> Linearisation:
@@ -36,12 +38,15 @@ class EvenPrior(Term):
     """The organ is as likely to be pushed in one place as in another. The ranking uses it on the first few modes."""
 
     size: float  # RMS deformation in mm
+    expectations: Expectations | None = None
     name: str = "prior"
 
     def linearise(self, state: State, level: Level) -> Linearisation:
-        return gaussian_prior(
-            state, np.diag(1 / (self.size**2 * state.organ.modes.total_variances[: state.free_modes]))
-        )
+        first = slice(state.free_modes)
+        covariance = np.diag(self.size**2 * state.organ.modes.total_variances[first])
+        if self.expectations:
+            covariance = (covariance + self.expectations.scatters[:, first, first].mean(axis=0)) * K["rank"]
+        return gaussian_prior(state, invert(covariance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,9 @@ class LoadPrior(Term):
     variances: Floats
     size: float
     mean: Floats | float = 0.0  # the response to the loads that were already there
+    expectations: Expectations | None = None
+    expected_share: float = 0.0  # of the variance that the anatomical loads carry
+    kind_shares: Floats = field(default_factory=lambda: np.zeros(0))  # a, one for each kind of anatomical load
     name: str = "prior"
 
     @classmethod
@@ -67,6 +75,14 @@ class LoadPrior(Term):
         return cls(organ, settings, np.ones(count, bool), np.zeros(count), settings.typical_deformation).renewed(
             seen, 1
         )
+
+    def expecting(self, expectations: Expectations, probability: float) -> "LoadPrior":
+        """With the anatomy's loads too, as far as it is probable that the capture is of an operation."""
+        share, kinds = K["share"] * probability, len(expectations.means)
+        prior = replace(
+            self, expectations=expectations, expected_share=share, kind_shares=np.full(kinds, K["amp"] * share / kinds)
+        )
+        return replace(prior, mean=K["mean"] * probability * expectations.mean, variances=prior._expected_variances)
 
     def renewed(self, seen: Mask, share: float) -> "LoadPrior":
         """For another view, with this share of each patch's expected variance added."""
@@ -80,7 +96,11 @@ class LoadPrior(Term):
         covariance = (responses @ responses.T).astype(float)
         # The last term covers the product's rounding.
         covariance.flat[:: len(covariance) + 1] += self.organ.modes.unexplained + 1e-5 * covariance.diagonal()
-        return invert(covariance) / self.size**2
+        covariance *= self.size**2
+        if self.expectations:
+            covariance += np.tensordot(self.kind_shares.astype(np.float32), self.expectations.scatters, 1)
+            covariance.flat[:: len(covariance) + 1] += K["floor"] ** 2 * self.kind_shares.sum()
+        return invert(covariance)
 
     def linearise(self, state: State, level: Level) -> Linearisation:
         return gaussian_prior(state, self.precision, self.mean)
@@ -107,14 +127,24 @@ class LoadPrior(Term):
         scales = self.size**2 * self.variances
         squared_loads = scales**2 * ((pull.astype(np.float32) @ responses) ** 2).reshape(-1, 3).sum(axis=1)
         determined = scales * np.einsum("mi,mi->i", responses, gained @ responses).reshape(-1, 3).sum(axis=1)
-        size2 = self.size**2 * (change @ pull) + SIZE_FREEDOM * self.settings.typical_deformation**2
-        size2 /= len(change) - shrinkage.trace() + SIZE_FREEDOM
+        evidence, freedom, shares = change @ pull, len(change) - shrinkage.trace(), self.kind_shares
+        if self.expectations:
+            scatters, usual = self.expectations.scatters, K["amp"] * self.expected_share / len(shares)
+            used, counted = (
+                shares * (scatters @ pull.astype(np.float32) @ pull),
+                shares * np.tensordot(scatters, gained),
+            )
+            shares = (shares * used + K["kf"] * usual) / (counted.clip(0) + K["kf"])
+            evidence, freedom = max(evidence - used.sum(), 0), max(freedom - counted.sum(), 0)
+        size2 = (self.size**2 * evidence + SIZE_FREEDOM * self.settings.typical_deformation**2) / (
+            freedom + SIZE_FREEDOM
+        )
         variances = (squared_loads / size2 + LOAD_FREEDOM * self._expected_variances) / (
             determined.clip(0) + LOAD_FREEDOM
         )
-        return replace(self, variances=variances, size=float(np.sqrt(size2)))
+        return replace(self, variances=variances, size=float(np.sqrt(size2)), kind_shares=shares)
 
     @property
     def _expected_variances(self) -> Floats:
         """Whatever pushes on the surface also hides it."""
-        return np.where(self.hidden, 1.0, self.settings.seen_load)
+        return (1 - self.expected_share) * np.where(self.hidden, 1.0, self.settings.seen_load)

@@ -5,27 +5,39 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from navlib.errors import NavlibError
+from navlib.model.expectations import Expectations
 from navlib.model.organ import Organ
 from navlib.registration.capture import Capture
-from navlib.registration.settings import Settings
+from navlib.registration.settings import Settings, fitted_to_organ
 from navlib.registration.term import Term
+from navlib.registration.terms.calibration import SensorModel
 from navlib.registration.terms.landmarks import LandmarkTerm
 from navlib.registration.terms.pose_prior import InitialPoseTerm, LineOfSightTerm
 from navlib.registration.terms.surface import SurfaceTerm
+from navlib.registration.terms.view_prior import ViewPriorTerm
 
-BUILT_IN_NAMES = ("surface", "landmarks", "initial", "sensor", "prior", "completion", "temporal")
+BUILT_IN_NAMES = ("surface", "landmarks", "initial", "sensor", "view", "prior", "completion", "temporal")
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     organ: Organ
     capture: Capture
-    settings: Settings = Settings()
+    given_settings: Settings = Settings()
     own_terms: tuple[Term, ...] = ()  # the user's
+    expectations: Expectations | None = None  # from the completer
+
+    @cached_property
+    def settings(self) -> Settings:
+        return fitted_to_organ(self.given_settings, self.organ.scale, self.organ.rigid)
+
+    @cached_property
+    def view_prior(self) -> ViewPriorTerm | None:
+        return ViewPriorTerm(self.expectations, self.capture.keypoints) if self.expectations else None
 
     @cached_property
     def surface(self) -> SurfaceTerm:
-        return SurfaceTerm(self.capture, self.settings)
+        return SurfaceTerm(self.capture, self.settings, SensorModel.of(self.capture))
 
     @cached_property
     def other_terms(self) -> tuple[Term, ...]:
@@ -37,6 +49,8 @@ class Problem:
             terms.append(LandmarkTerm(capture.landmarks, settings.landmark_error))
         if capture.sensor is not None:
             terms.append(LineOfSightTerm(capture.sensor - capture.keypoints.mean(axis=0)))
+        if self.view_prior:
+            terms.append(self.view_prior)
         return *terms, *self.own_terms
 
     @property

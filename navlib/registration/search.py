@@ -14,6 +14,7 @@ from navlib.registration.state import State
 from navlib.registration.terms.surface import FACING
 
 SPINS = 9
+LIKELY_DENSITY = 2
 SPOT_RADIUS_MM = 25.0
 DISTINCT_MM = 12.0
 # The other terms' cost c counts as the loss of MOST_PENALTY c / (c + HALF_PENALTY_COST) of the points.
@@ -26,7 +27,7 @@ def search_poses(problem: Problem, search: Search) -> Floats:
     organ, samples, keypoints = problem.organ, problem.organ.samples, problem.capture.keypoints
     own_frame = _own_frame(keypoints)
     points = poses.apply_inverse(own_frame, keypoints)
-    rotations, shifts, outwards = _starts(organ, points, search)
+    rotations, shifts, outwards = _starts(organ, points, _seeds(problem, search.seeds), search.spots)
     shifts -= samples.grid_origin
 
     def to_patient() -> Floats:
@@ -35,7 +36,7 @@ def search_poses(problem: Problem, search: Search) -> Floats:
     for round_ in search.rounds:
         size = round_.level.keypoints or len(points)
         columns, costs = np.ascontiguousarray(points[:size].T, np.float32), np.empty(len(shifts), np.float32)
-        fixed = columns, samples.grid, samples.planes, np.array(round_.kernel_scales, np.float32)
+        fixed = columns, samples.grid, samples.grid_spacing, samples.planes, np.array(round_.kernel_scales, np.float32)
         split_range(coarse_icp, len(costs), rotations, shifts, costs, *fixed, grain=150)
         if problem.other_terms:
             state = State(
@@ -47,7 +48,7 @@ def search_poses(problem: Problem, search: Search) -> Floats:
         best = np.argsort(costs, kind="stable")[: round_.survivors]
         rotations, shifts, outwards = rotations[best], shifts[best], outwards[best]
     found = to_patient()
-    return found[distinct(poses.apply_inverse(found, keypoints[:8]), DISTINCT_MM, search.poses)]
+    return found[distinct(poses.apply_inverse(found, keypoints[:8]), organ.scale * DISTINCT_MM, search.poses)]
 
 
 def distinct(placements: Floats, apart: float, count: int) -> Indices:
@@ -69,20 +70,28 @@ def _own_frame(points: Floats) -> Floats:
     return poses.compose(rotation, points.mean(axis=0))
 
 
-def _starts(organ: Organ, points: Floats, search: Search) -> tuple[Floats, Floats, Floats]:
+def _seeds(problem: Problem, count: int) -> Indices:
+    """Even samples of the surface, and more of them where it is likely to be seen."""
+    if problem.expectations is None:
+        return np.arange(count)
+    likely = problem.expectations.visibility[count : LIKELY_DENSITY * count] > problem.expectations.visibility.mean()
+    return np.r_[:count, count + np.flatnonzero(likely)]
+
+
+def _starts(organ: Organ, points: Floats, seeds: Indices, spot_count: int) -> tuple[Floats, Floats, Floats]:
     """Lay a flat, central spot of the capture on each seed point of the organ, at each spin and either way up.
 
     Return rotations and shifts, capture to model, and the side of the capture that each takes for the outside.
     """
     central = points[:60][
-        np.argsort(np.linalg.norm(points[:60] - np.median(points, axis=0), axis=1))[: 12 + search.spots]
+        np.argsort(np.linalg.norm(points[:60] - np.median(points, axis=0), axis=1))[: 12 + spot_count]
     ]
-    near = np.linalg.norm(points - central[:, None], axis=2) < SPOT_RADIUS_MM
+    near = np.linalg.norm(points - central[:, None], axis=2) < organ.scale * SPOT_RADIUS_MM
     spots = near @ points / near.sum(axis=1, keepdims=True)
     offsets = (points - spots[:, None]) * near[..., None]
     variances, axes = np.linalg.eigh(offsets.mT @ offsets)
     # Several spots take turns, because any one of them may lie on an instrument.
-    flattest = np.argsort((variances[:, 0] + 1) / (variances[:, 1] + 1))[: search.spots]
+    flattest = np.argsort((variances[:, 0] + organ.scale**2) / (variances[:, 1] + organ.scale**2))[:spot_count]
     spots, normals = spots[flattest], axes[flattest, :, 0]
     across = axes[flattest, :, 2]
     spot_frames = np.stack([across, np.cross(normals, across), normals], axis=1)
@@ -91,9 +100,9 @@ def _starts(organ: Organ, points: Floats, search: Search) -> tuple[Floats, Float
     twists[:, 2] = np.arange(SPINS) * 2 * np.pi / SPINS
     spins = poses.turned(twists, np.zeros(3))[:, :3, :3]
     spins = np.concatenate([spins, spins * [1, -1, -1]])
-    turn = np.arange(search.seeds) % len(spots)
-    seed_frames = frames_around(organ.samples.normals[: search.seeds].astype(float))
+    turn = np.arange(len(seeds)) % len(spots)
+    seed_frames = frames_around(organ.samples.normals[seeds].astype(float))
     rotations = seed_frames.mT[:, None] @ (spins @ spot_frames[:, None])[turn]
-    shifts = organ.samples.points[: search.seeds, None] - (rotations @ spots[turn, None, :, None])[..., 0]
+    shifts = organ.samples.points[seeds, None] - (rotations @ spots[turn, None, :, None])[..., 0]
     outwards = normals[turn, None] * spins[:, 2, 2, None]
     return rotations.reshape(-1, 3, 3), shifts.reshape(-1, 3), outwards.reshape(-1, 3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from numbers import Real
 
 from navlib.errors import NavlibError
@@ -93,10 +94,23 @@ RANKING = (
     Round(_MEDIUM, kernel_scales=(6, 5, 4, 3, 3), survivors=5),
 )
 
+RIGID_MM = 0.1
+RIGID_MISFIT = 0.6  # of `max_misfit`: only the segmentation and the sensor can keep a bone off its capture
+_ORGAN_LENGTHS = (
+    "kernel_scale",
+    "typical_deformation",
+    "initial_error",
+    "max_deformation",
+    "max_expected_error",
+    "frame_change",
+)
+
 
 @dataclass(frozen=True)
 class Settings:
     """How `register` and `Tracker` work. The error radii and the verdicts are calibrated for the defaults alone.
+
+    Kernel scales, deformations and the expected error are lengths for a liver, and shrink with an organ under a litre.
 
     Attributes:
         searches: The passes of the pose search. A later one runs only if the pose is in doubt. With none, the only
@@ -173,6 +187,23 @@ class Settings:
                 )
         if not self.ranking:
             raise NavlibError("The setting ranking is empty. Give at least one round.")
+
+
+@lru_cache(64)
+def fitted_to_organ(settings: Settings, scale: float, rigid: bool) -> Settings:
+    """The settings in this organ's own lengths. A rigid organ keeps only the give of its segmentation."""
+
+    def shrunk(rounds: tuple[Round, ...]) -> tuple[Round, ...]:
+        return tuple(replace(each, kernel_scales=tuple(scale * mm for mm in each.kernel_scales)) for each in rounds)
+
+    lengths = {name: scale * getattr(settings, name) for name in _ORGAN_LENGTHS}
+    searches = tuple(replace(search, rounds=shrunk(search.rounds)) for search in settings.searches)
+    fitted = replace(settings, searches=searches, ranking=shrunk(settings.ranking), **lengths)
+    return (
+        replace(fitted, typical_deformation=RIGID_MM, sparse_loads=False, max_misfit=RIGID_MISFIT * fitted.max_misfit)
+        if rigid
+        else fitted
+    )
 
 
 def checked_settings(settings: object) -> Settings:

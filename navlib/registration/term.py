@@ -79,6 +79,12 @@ class NormalEquations:
         damped = self.information if self.damping is None else self.information + self.damping
         return np.linalg.solve(damped, self.gradient[..., None])[..., 0]
 
+    def marginal(self, name: str) -> tuple[Floats, Floats]:
+        """The posterior means and variances of a block that a term brings, under the first hypothesis."""
+        columns = self.columns[name]
+        means = self.state.block(name, columns.stop - columns.start)[0] + self.step[0, columns]
+        return means, self.overstatement * self.inverse.diagonal()[columns]
+
 
 class Term:
     """One kind of evidence. The pose search, the ranking, the fit, the covariance, trust and tracking all read it.

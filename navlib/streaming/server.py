@@ -15,11 +15,11 @@ from navlib.errors import NavlibError
 from navlib.io.files import FilePath
 from navlib.io.igtl.connections import Batch, Connections
 from navlib.io.igtl.messages import DEVICE_BYTES
-from navlib.registration.tracking import Tracker
 from navlib.streaming.decoding import Decoder, refuse_the_model
 from navlib.streaming.inbox import OWN_PREFIX, Frame, Inbox
 from navlib.streaming.placing import Placement
 from navlib.streaming.replies import Replies, Status
+from navlib.tracking import Tracker
 
 POSE_SECONDS = 0.25  # for which a TRANSFORM counts: hands move faster than organs
 IDLE_SECONDS = 0.05  # between frames that are further apart, the clearance follows the instrument at this pace

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cache
 from time import perf_counter
 from typing import NamedTuple, TypeVar
 
@@ -15,7 +16,7 @@ from navlib.evaluation.metrics import target_registration_error
 from navlib.evaluation.registration.cases import Trial
 from navlib.evaluation.registration.methods import Method, MethodInput, moved_by
 from navlib.model.organ import Organ
-from navlib.registration.answers import Completer, answer
+from navlib.registration.answers import Completer, answer, expected_by
 from navlib.registration.capture import Capture
 from navlib.registration.completing import Completion
 from navlib.registration.method import solve
@@ -72,10 +73,12 @@ def score(
     organ: Organ, trial: Trial, jobs: Mapping[str, tuple[Completer | None, Mapping[str, Method]]]
 ) -> Iterator[tuple[str, str, Score]]:
     """The steps of `navlib.register` for each completer and its methods. Shared steps run once, and count for all."""
-    capture = replace(trial.capture)  # without what it has cached, which would not be timed
-    fitted, fit_seconds = _timed(solve, problem := Problem(organ, capture))
+    capture = trial.capture  # the fit takes a copy without what it has cached, which would not be timed
+    fit = cache(lambda expectations: _timed(solve, Problem(organ, replace(capture), expectations=expectations)))
     seen = ops.knn(trial.truth, capture.keypoints, 1)[0][:, 0] < SEEN_MM
     for name, (completer, methods) in jobs.items():
+        problem = Problem(organ, capture, expectations=expected_by(completer, organ))
+        fitted, fit_seconds = fit(problem.expectations)
         (completion, refusal), seconds = _timed(_complete, completer, fitted, capture.points)
         for label, method in methods.items():
             if isinstance(method, str):
@@ -112,8 +115,10 @@ def _method_input(fitted: Registration, capture: Capture, completion: Completion
 
 def example(organ: Organ, trial: Trial, completers: Mapping[str, Completer | None], caption: str) -> Example:
     """A case with the completions that it was scored with."""
-    fitted, points = solve(Problem(organ, trial.capture)), trial.capture.points
-    completions = {name: made for name, each in completers.items() if (made := _complete(each, fitted, points)[0])}
+    fit = cache(lambda expectations: solve(Problem(organ, trial.capture, expectations=expectations)))
+    fitted, points = fit(None), trial.capture.points
+    made = {name: _complete(each, fit(expected_by(each, organ)), points)[0] for name, each in completers.items()}
+    completions = {name: completion for name, completion in made.items() if completion}
     return Example(caption, points, fitted.warp(organ.samples.points), trial.surface, completions)
 
 

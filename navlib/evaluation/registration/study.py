@@ -10,6 +10,7 @@ from uuid import uuid4
 import numpy as np
 from tqdm import tqdm
 
+from navlib.completion.anatomical.completer import expectations_of
 from navlib.completion.choosing import choose_completer
 from navlib.errors import NavlibError
 from navlib.evaluation.registration.cases import Patient, Trial, checked_trials
@@ -153,6 +154,8 @@ def _tasks(patients: Sequence[Patient], completers: Sequence[FilePath]) -> list[
 
 def _offered(patient: Patient, files: list[Path]) -> dict[str, tuple[Choice, str]]:
     offered: dict[str, tuple[Choice, str]] = {NONE: (NONE, ""), "elastic": ("elastic", "")}
+    if expectations := expectations_of(patient.organ):
+        offered["anatomical"] = "anatomical", digest(*vars(expectations).values())
     if learned := patient.organ.learned:
         offered["anchored"] = "anchored", digest(*(learned[name] for name in sorted(learned)))
     for name, choice in [*patient.completers.items(), *((file.stem, file) for file in dict.fromkeys(files))]:

@@ -96,25 +96,26 @@ def pool(
     inlier_weights: Floats,
     region_modes: Floats,
     mode_count: int,
+    views: Indices,
 ) -> tuple[Floats, Floats, Floats, Indices]:
-    """One equation for each region seen: Jacobian rows, mean residuals, total weight, and each point's row.
+    """One equation for each region of each view: Jacobian rows, mean residuals, total weight, and each point's row.
 
     The unknowns are a twist and the mode weights.
     """
     count, size = regions.shape
     rows = np.empty((count, size), np.int32)
-    row_of = np.empty(len(region_modes), np.int32)
+    row_of = np.empty(len(region_modes) * (views.max() + 1), np.int32)
     region_of = np.zeros((count, size), np.int32)
     height = 0
     for h in range(count):
         row_of[:] = -1
         used = 0
         for i in range(size):
-            region = regions[h, i]
-            if row_of[region] < 0:
-                row_of[region], region_of[h, used] = used, region
+            key = regions[h, i] + len(region_modes) * views[i]
+            if row_of[key] < 0:
+                row_of[key], region_of[h, used] = used, regions[h, i]
                 used += 1
-            rows[h, i] = row_of[region]
+            rows[h, i] = row_of[key]
         height = max(height, used)
 
     jacobians = np.zeros((count, height, 6 + mode_count), np.float32)

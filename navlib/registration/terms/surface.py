@@ -8,8 +8,8 @@ which does not. Region k therefore gives one equation, for its mean residual, wi
 Both sizes are read from the residuals, so a dense capture never counts for more than its accuracy is worth.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,9 +19,10 @@ from navlib import poses
 from navlib.arrays import Floats, Indices, Mask
 from navlib.registration.capture import Capture
 from navlib.registration.settings import Level, Settings
-from navlib.registration.state import State
-from navlib.registration.term import Linearisation, Report, Term
+from navlib.registration.state import TWIST, State
+from navlib.registration.term import Linearisation, NormalEquations, Report, Term
 from navlib.registration.terms import correspondence
+from navlib.registration.terms.calibration import OFFSET, SensorModel
 
 FACING = (
     "facing"  # the state's block for the mean normal of the surface seen, which is short if the capture wraps round
@@ -60,9 +61,14 @@ class Matches(NamedTuple):
         )
         return cls(local - organ.centre.astype(np.float32), *found)
 
-    def pooled(self, state: State, weights: Floats) -> tuple[Floats, Floats, Floats, Indices]:
+    def pooled(
+        self, state: State, weights: Floats, views: Indices | None = None
+    ) -> tuple[Floats, Floats, Floats, Indices]:
         """For each region seen, the Jacobian's row, the mean residual and the total weight; and each point's row."""
-        return correspondence.pool(*self[:4], weights.astype(np.float32), state.organ.region_modes, state.free_modes)
+        views = np.zeros(weights.shape[1], int) if views is None else views
+        return correspondence.pool(
+            *self[:4], weights.astype(np.float32), state.organ.region_modes, state.free_modes, views
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,10 +79,10 @@ class SurfaceReport(Report):
     inlier_weights: Floats
     regions: Indices  # that each point falls in
     region_count: int
+    organ_scale: float
     spread: Floats  # a robust standard deviation of the distances
     noise: Floats
     misfit: Floats
-    dilation: Callable[[], Floats]  # the information's row for the organ's size, were that unknown, then its gradient
 
     @cached_property
     def seen(self) -> Mask:
@@ -85,7 +91,7 @@ class SurfaceReport(Report):
 
     def mismatch(self, spread: float) -> Floats:
         """Each hypothesis's mean Cauchy cost of a point, on a scale that they share."""
-        return np.log1p(np.minimum(self.squared_distances / (1 + (2 * spread) ** 2), 36)).mean(axis=1)
+        return np.log1p(np.minimum(self.squared_distances / (self.organ_scale**2 + (2 * spread) ** 2), 36)).mean(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,33 +100,49 @@ class SurfaceTerm(Term):
 
     capture: Capture
     settings: Settings
+    sensor: SensorModel
     name: str = "surface"
+
+    def unknowns(self, level: Level) -> Mapping[str, Floats]:
+        """Only a full fit can tell the sensor's errors from deformation."""
+        return self.sensor.deviations if level.modes is None and not level.keypoints else {}
+
+    def updated(self, equations: NormalEquations) -> "SurfaceTerm":
+        return replace(self, sensor=self.sensor.updated(equations))
 
     def linearise(self, state: State, level: Level) -> Linearisation:
         organ, scale = state.organ, level.kernel_scale
-        points = self.capture.keypoints[: level.keypoints] if level.keypoints else self.capture.points
+        points = self.capture.keypoints[: level.keypoints] if level.keypoints else self.sensor.corrected(state)
         viewpoints, one_sided = self._viewpoints(state)
         matches = Matches.find(state, points, level, viewpoints, one_sided * scale**2)
+        np.subtract(matches.residuals, state.block(OFFSET, 1), out=matches.residuals)
         # A sample's tangent plane stands for the surface only as far as the next sample.
         sample_count = (level.regions or organ.samples.region_count) if level.keypoints else len(organ.samples.points)
-        squared = np.maximum(matches.residuals**2, matches.squared_gaps - organ.solid.area / sample_count)
+        squared = np.maximum(
+            matches.residuals**2, matches.squared_gaps - state.block(OFFSET, 1) ** 2 - organ.solid.area / sample_count
+        )
         spread = _robust_deviation(squared)
         closeness = 1 / (1 + squared / np.maximum(scale, 3 * spread) ** 2)
         weights = closeness**2 * np.sqrt(closeness) + np.float32(1e-12)
 
-        jacobians, means, totals, rows = matches.pooled(state, weights)
+        jacobians, means, totals, rows = matches.pooled(state, weights, None if level.keypoints else self.sensor.views)
         totals += 1e-12
+        if self.unknowns(level):
+            own = self.sensor.columns(
+                state, matches.normals[0], weights[0] / totals[0, rows[0]], rows[0], jacobians[0, :, :TWIST]
+            )
+            jacobians = np.concatenate([jacobians, own[None]], axis=2)
         scatter = np.vecdot(weights, (matches.residuals - np.take_along_axis(means, rows, 1)) ** 2)[:, None]
         freedom = np.vecdot(weights, 1 - weights / np.take_along_axis(totals, rows, 1))[:, None]
         noise2 = (scatter + 5 * spread**2) / (freedom + 10)  # with a prior, for regions that hold one point each
-        precisions, misfit2 = _region_precisions(means, totals, noise2, spread**2, level)
+        present = np.minimum(totals, 1)
+        if len(self.sensor.pivots) > 1 and not level.keypoints:  # Views of one region share its misfit.
+            regions = np.empty(totals.shape[1], int)
+            regions[rows[0]] = matches.regions[0]
+            present /= np.bincount(regions, present[0])[regions].clip(1)
+        precisions, misfit2 = _region_precisions(means, noise2 / totals, present, spread**2, level)
         roots = np.sqrt(precisions)
         jacobians *= roots[..., None]
-
-        def dilation() -> Floats:
-            outward = weights[0] * np.vecdot(matches.arms[0], matches.normals[0])
-            column = roots[0] * np.bincount(rows[0], outward) / totals[0]
-            return np.r_[column @ jacobians[0], column @ column, column @ (roots[0] * means[0])]
 
         report = SurfaceReport(
             matches.residuals,
@@ -129,12 +151,12 @@ class SurfaceTerm(Term):
             inlier_weights=weights,
             regions=matches.regions,
             region_count=organ.samples.region_count,
+            organ_scale=organ.scale,
             spread=spread[:, 0],
             noise=np.sqrt(noise2[:, 0]),
             misfit=np.sqrt(misfit2[:, 0]),
-            dilation=dilation,
         )
-        worth = min(self.capture.area / AMPLE_AREA_MM2, 1.0) if level.keypoints else 1.0
+        worth = min(self.capture.area / (organ.scale**2 * AMPLE_AREA_MM2), 1.0) if level.keypoints else 1.0
         return Linearisation(
             information=(jacobians.mT @ jacobians).astype(float),
             gradient=((roots * means)[:, None] @ jacobians)[:, 0].astype(float),
@@ -170,10 +192,9 @@ def _robust_deviation(squared: Floats) -> Floats:
 
 
 def _region_precisions(
-    means: Floats, totals: Floats, noise2: Floats, misfit2: Floats, level: Level
+    means: Floats, sampling: Floats, present: Floats, misfit2: Floats, level: Level
 ) -> tuple[Floats, Floats]:
     """ρₖ / σₖ², where ρ is a Cauchy weight against a whole region that lies off the organ, and misfit² from a guess."""
-    sampling, present = noise2 / totals, np.minimum(totals, 1)
     for _ in range(3):
         variances = sampling + misfit2
         plausible = 1 / (1 + means**2 / (4 * variances + 0.3 * level.kernel_scale**2))

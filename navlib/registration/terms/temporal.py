@@ -37,7 +37,7 @@ class Springs:
     def hold(self, state: State) -> bool:
         """False once nine in ten have let go: the whole organ, or the sensor's frame, has moved."""
         moves = np.linalg.norm(state.region_centres(SPRING_COUNT)[0] - self.rest, axis=1)
-        return bool(np.sort(moves)[SPRING_COUNT // 10] < RELEASE_MM)
+        return bool(np.sort(moves)[SPRING_COUNT // 10] < state.organ.scale * RELEASE_MM)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class TemporalTerm(Term):
         squared, slack2 = np.vecdot(stretches, stretches), (SLACK * level.kernel_scale) ** 2
         firm, gradient = normal_equations(jacobians, stretches, strength / (slack2 + squared))
         information, _ = normal_equations(
-            jacobians, stretches, strength / (DOUBT_MM**2 + self.springs.variance + squared)
+            jacobians, stretches, strength / ((organ.scale * DOUBT_MM) ** 2 + self.springs.variance + squared)
         )
         if self.last_weights is not None:
             # This is damping and no information, which would count the last frame's view a second time.

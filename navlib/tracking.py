@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 from navlib import poses
 from navlib._runtime.blas import one_blas_thread
 from navlib.arrays import Floats
+from navlib.completion.choosing import choose_completer, completer_name
 from navlib.errors import NavlibError
 from navlib.io.arguments import checked_pose
 from navlib.io.clouds import Source, View, read_views
+from navlib.io.files import FilePath
 from navlib.model.organ import Organ, checked_organ
+from navlib.registration.answers import Completer, complete, expected_by
 from navlib.registration.capture import MIN_POINTS, Capture, check_usable
 from navlib.registration.diagnostics import RIVAL_MM, seen_share
 from navlib.registration.fitting import Ranking, fit_deformable
@@ -45,6 +48,7 @@ class Tracker:
         organ: What `prepare` returned.
         start: A trusted registration, or a 4x4 pose of the undeformed organ that is known to be right. Without
             either, the tracker searches each frame until it finds the organ.
+        completer: As for `register`. It helps to find the organ, and to foresee how it will deform.
         settings: As for `register`.
 
     Example:
@@ -54,9 +58,16 @@ class Tracker:
 
     @one_blas_thread()
     def __init__(
-        self, organ: Organ, start: Registration | ArrayLike | None = None, *, settings: Settings = Settings()
+        self,
+        organ: Organ,
+        start: Registration | ArrayLike | None = None,
+        *,
+        completer: Completer | FilePath | None = "auto",
+        settings: Settings = Settings(),
     ) -> None:
         self.organ, self._settings = checked_organ(organ), checked_settings(settings)
+        self._completer = choose_completer(completer, organ, "elastic")
+        self._name, self._expectations = completer_name(completer, self._completer), expected_by(self._completer, organ)
         self._track: Track | None = None
         self._units_confirmed = False
         if isinstance(start, Registration):
@@ -86,18 +97,18 @@ class Tracker:
         if not self._units_confirmed:  # later, a tiny blob is only an occluded frame
             check_usable(capture.points, "The frame")
             self._units_confirmed = True
-        problem = Problem(self.organ, capture, self._settings, checked_terms(terms))
+        problem = Problem(self.organ, capture, self._settings, checked_terms(terms), self._expectations)
         return replace(self._follow(problem, self._track) if self._track else self._search(problem), given=capture)
 
     def _search(self, problem: Problem) -> Registration:
         """With the first search alone, since the next frame brings another chance."""
-        found = solve(replace(problem, settings=replace(self._settings, searches=self._settings.searches[:1])))
-        return self._restart(found) if found.trusted else found
+        found = solve(replace(problem, given_settings=replace(self._settings, searches=self._settings.searches[:1])))
+        return self._found_again(problem, found) if found.trusted else found
 
     def _follow(self, problem: Problem, track: Track) -> Registration:
-        settings = self._settings
-        # The side that is in view is known from the last frame, so the sensor's position adds nothing.
-        local = replace(problem, capture=replace(problem.capture, sensor=None))
+        settings = problem.settings
+        # The pose is known from the last frame, so the prior on views adds nothing.
+        local = replace(problem, expectations=None)
         solution = follow(local, track)
         state, seen = solution.state, surface_report(solution.linearisations["surface"]).seen
         small = seen_share(self.organ, seen) < settings.min_seen
@@ -108,22 +119,26 @@ class Tracker:
             track.springs.hold(state),
             _apart(state, track.state)[seen[:COMPARED_POINTS]],
         )
-        if (doubt := misfit_reason(figures, settings)) or not len(moves) or moves.mean() > LEAP_MM:
+        if (doubt := misfit_reason(figures, settings)) or not len(moves) or moves.mean() > self.organ.scale * LEAP_MM:
             found = solve(replace(problem, capture=replace(problem.capture, initial=self._last.rigid)))
-            elsewhere = _apart(found.posterior.state, state).mean() > RIVAL_MM
+            elsewhere = _apart(found.posterior.state, state).mean() > self.organ.scale * RIVAL_MM
             if found.trusted and (doubt or elsewhere or not held):
-                return self._restart(found)
+                return self._found_again(problem, found)
             if doubt or not held or (elsewhere and found.diagnostics.misfit < figures.misfit):
                 return replace(self._last, reason=_LOST + (doubt or _UNSURE))
         prior = solution.terms["prior"].updated(solution.equations)
         assert isinstance(prior, LoadPrior)
         springs = track.springs if held else Springs.tied(state, figures.expected_error)
         self._track = Track(state, prior, springs, ranking.states[-1:], figures.misfit, figures.inliers)
-        self._last = followed
-        return followed
+        self._last = replace(followed, completer="anatomical" if track.prior.expectations else "none")
+        return self._last
+
+    def _found_again(self, problem: Problem, fitted: Registration) -> Registration:
+        found = complete(problem, "elastic", fitted, self._completer, self._name)
+        return self._restart(found if found.trusted else fitted)
 
     def _restart(self, found: Registration) -> Registration:
-        self._last, self._track = found, Track.starting_at(found, self._settings)
+        self._last, self._track = found, Track.starting_at(found, self._settings, self._expectations)
         return found
 
     def _start_at_rest(self, pose: Floats, known: bool) -> None:
@@ -132,9 +147,9 @@ class Tracker:
         problem = Problem(organ, Capture(poses.apply(pose, organ.samples.points[:500])), self._settings)
         self._last = Registration.of(problem, replace(fit_deformable(problem, rest), state=rest), Ranking.alone(rest))
         if known:
-            prior = LoadPrior.for_view(organ, self._settings, np.zeros(organ.samples.region_count, bool))
+            prior = LoadPrior.for_view(organ, problem.settings, np.zeros(organ.samples.region_count, bool))
             self._track = replace(
-                Track.starting_at(self._last, self._settings), prior=prior, springs=Springs.tied(rest, 0)
+                Track.starting_at(self._last, self._settings, None), prior=prior, springs=Springs.tied(rest, 0)
             )
 
 

@@ -1,0 +1,46 @@
+"""Where a surgeon sees a liver from: the front and below.
+
+The odds of a pose against one at random come from how often simulated views show the surface that the capture would lie
+on, and from which way that surface faces. A share of captures is taken from anywhere, so the cost is bounded.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from navlib import poses
+from navlib.arrays import Floats
+from navlib.model.expectations import Expectations
+from navlib.registration.settings import Level
+from navlib.registration.state import State
+from navlib.registration.term import Linearisation, Term
+from navlib.registration.terms.surface import FACING
+from navlib.simulation.sampling import unit
+
+POINTS = 12
+CONCENTRATION = 5.0  # of the von Mises-Fisher distribution of the facing direction
+VISIBILITY_WEIGHT = 2.0  # how many independent looks at the visibility a capture's points amount to
+ANYWHERE = 0.03  # the share of captures that are not taken as in an operation
+COST_PER_NAT = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class ViewPriorTerm(Term):
+    expectations: Expectations
+    keypoints: Floats
+    name: str = "view"
+
+    def linearise(self, state: State, level: Level) -> Linearisation:
+        return Linearisation(cost=-COST_PER_NAT * np.log(self._odds(state) + ANYWHERE))
+
+    def as_in_surgery(self, state: State) -> float:
+        """The probability that the first hypothesis is a view from an operation, from even odds."""
+        odds = self._odds(state[:1])[0]
+        return float(odds / (odds + 1))
+
+    def _odds(self, state: State) -> Floats:
+        samples, visibility = state.organ.samples, self.expectations.visibility
+        regions = samples.regions[samples.nearest(poses.apply_inverse(state.poses, self.keypoints[:POINTS]))]
+        shown = np.log(visibility / visibility.mean() + 0.1)[regions].mean(axis=1)
+        facing = unit(state.block(FACING, 3)) @ self.expectations.facing
+        return np.exp(VISIBILITY_WEIGHT * shown + CONCENTRATION * (facing - 1) + np.log(2 * CONCENTRATION))
