@@ -10,6 +10,7 @@ from navlib.cli import options, reporting
 
 if TYPE_CHECKING:
     from navlib import Organ
+    from navlib.completion import Effort
 
 
 @options.expanded
@@ -25,12 +26,19 @@ def prepare(
     learn: Annotated[
         bool, typer.Option("--learn", help="Train this patient's own completer. Slow; run it again to resume.")
     ] = False,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="M", help="How long --learn takes on two cores. Default: 5.")
+    ] = None,
     *,
     reading: options.ModelReading,
 ) -> None:
     """Prepare an organ for registration, once, before surgery."""
+    from navlib.completion.anchored.learning import MINUTES, Effort
     from navlib.model.storage import is_organ_file
 
+    if minutes is not None and not learn:
+        raise typer.BadParameter("--minutes needs --learn.")
+    effort = Effort.for_minutes(MINUTES if minutes is None else minutes)
     model, out = model.expanduser(), out.expanduser()
     if out.exists() and not is_organ_file(out):
         raise navlib.NavlibError(f"{out}: this exists and is no organ file, so it is kept. Give --out another name.")
@@ -50,7 +58,7 @@ def prepare(
     if organ.stored_structures:
         typer.echo(f"Structures: {', '.join(organ.stored_structures)}")
     if learn:
-        _learn(organ, out)
+        _learn(organ, out, effort)
 
 
 def _with_structures(model: Path, words: list[str], reading: options.ModelReading) -> "Organ":
@@ -73,12 +81,12 @@ def _with_structures(model: Path, words: list[str], reading: options.ModelReadin
     return organ
 
 
-def _learn(organ: "Organ", out: Path) -> None:
+def _learn(organ: "Organ", out: Path, effort: "Effort") -> None:
     from navlib import completion
     from navlib.completion.anchored.learning import discard_work
 
     work = out.with_name(out.name + ".unfinished")
-    learned = completion.learn(organ, work)
+    learned = completion.learn(organ, work, effort)
     learned.save(out)
     discard_work(work)
     typer.echo(str(completion.AnchoredCompleter(learned).validation))

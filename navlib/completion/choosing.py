@@ -20,9 +20,12 @@ def choose_completer(choice: Completer | FilePath | None, organ: Organ, method: 
     if choice == "auto":
         if method != "elastic":
             return None
-        if organ.learned and (learned := completion.AnchoredCompleter(organ)).validation.gained:
+        plain = AnatomicalCompleter(organ) if expectations_of(organ) else None
+        learned = completion.AnchoredCompleter(organ) if organ.learned else None
+        # One that was trained on the bare fit has beaten only that.
+        if learned and learned.validation.gained and (learned.expectations(organ) or not plain):
             return learned
-        return AnatomicalCompleter(organ) if expectations_of(organ) else None
+        return plain
     if choice == "anatomical":
         if not expectations_of(organ):
             raise NavlibError("This organ's shape is no liver's, so it has no anatomical completer. Use 'auto'.")

@@ -26,7 +26,8 @@ from navlib.simulation.sensors import STEEPEST, strokes
 from navlib.simulation.solid import Solid
 
 SENSORS = ("scope", "sweep", "stylus", "open")
-IMAGE = (320, 240)
+WIDTH = 320  # of an image, in pixels
+LEAST_WIDTH = 32
 SWEEP_FRAMES = (4, 9)  # from, and up to
 STYLUS_POINTS = (250, 700)
 LEAST_LIVER = 0.15  # of a laparoscope's image: the surgeon would not keep a frame with less
@@ -90,6 +91,7 @@ def record(
     sensor: str = "scope",
     seed: Seed = None,
     errors: Errors | None = None,
+    width: int = WIDTH,
 ) -> Recording:
     """Record a liver from where a surgeon can reach it.
 
@@ -102,6 +104,7 @@ def record(
             in a tracker's frame.
         seed: A number or a numpy generator.
         errors: The most that the sensor is wrong by.
+        width: Of each image in pixels, of which the height is three quarters. A small one is quicker.
 
     Returns:
         The capture and its truth.
@@ -116,11 +119,15 @@ def record(
         raise NavlibError(
             f"Vertices of shape {np.shape(vertices)} given: give the solid's {len(solid.vertices)}, moved."
         )
-    rng, errors = np.random.default_rng(seed), errors or Errors()
+    if width < LEAST_WIDTH:
+        raise NavlibError(f"An image {width} pixels wide shows too little: give a `width` of {LEAST_WIDTH} or more.")
+    rng, errors, image = np.random.default_rng(seed), errors or Errors(), (width, 3 * width // 4)
     surface = _moved_surface(solid, checked_anatomy(anatomy), checked_mesh(vertices, solid.faces)[0])
     if sensor == "stylus":
-        return _stylus(Access(surface, rng), errors)
-    cameras, depths = _open_view(Access(surface, rng)) if sensor == "open" else _scope_views(surface, rng, sensor)
+        return _stylus(Access(surface, rng), errors, image)
+    cameras, depths = (
+        _open_view(Access(surface, rng), image) if sensor == "open" else _scope_views(surface, rng, sensor, image)
+    )
     pose = random_pose(rng, shift=TRACKER_MM) if sensor == "sweep" else np.linalg.inv(cameras[0].camera_to_world)
     scale, bowing = rng.uniform(-1, 1, 2) * (errors.scale, errors.bowing)
     noise, shift, turn = rng.uniform(0.35, 1, 3) * (errors.noise, errors.shift, errors.turn)
@@ -149,18 +156,20 @@ def _moved_surface(solid: Solid, anatomy: Anatomy, vertices: Floats) -> Surface:
     )
 
 
-def _scope_views(surface: Surface, rng: np.random.Generator, sensor: str) -> tuple[list[Camera], list[Floats]]:
+def _scope_views(
+    surface: Surface, rng: np.random.Generator, sensor: str, image: tuple[int, int]
+) -> tuple[list[Camera], list[Floats]]:
     for _ in range(MAX_DRAWS):
         access = Access(surface, rng)
-        cameras = access.laparoscope(int(rng.integers(*SWEEP_FRAMES)) if sensor == "sweep" else 1, *IMAGE)
+        cameras = access.laparoscope(int(rng.integers(*SWEEP_FRAMES)) if sensor == "sweep" else 1, *image)
         depths = [_depths(surface, camera, access.free) for camera in cameras]
         if min(np.isfinite(depth).mean() for depth in depths) > LEAST_LIVER / np.sqrt(len(depths)):
             return cameras, depths
     raise NavlibError("The organ fills too little of a laparoscope's image. Give a liver, in millimetres.")
 
 
-def _open_view(access: Access) -> tuple[list[Camera], list[Floats]]:
-    camera, within = access.incision(*IMAGE)
+def _open_view(access: Access, image: tuple[int, int]) -> tuple[list[Camera], list[Floats]]:
+    camera, within = access.incision(*image)
     return [camera], [_depths(access.surface, camera, within)]
 
 
@@ -209,17 +218,19 @@ def _measured(
     middle = (np.array(depth.shape) - 1) / 2
     radii2 = np.sum((np.indices(depth.shape) - middle[:, None, None]) ** 2, axis=0) / (middle @ middle)
     # Stereo matching compares windows, so neighbouring pixels err alike.
-    windowed = ndimage.gaussian_filter(rng.normal(size=depth.shape), rng.uniform(2, 8), mode="wrap")
+    windowed = ndimage.gaussian_filter(
+        rng.normal(size=depth.shape), rng.uniform(2, 8) * depth.shape[1] / WIDTH, mode="wrap"
+    )
     error = 0.8 * rng.normal(size=depth.shape) + 0.6 * windowed / windowed.std()
     growth = (depth / 100) ** 2 if stereo else 1.0
     return np.where(depth > 0, depth * (1 + scale) + bowing * radii2 + noise * growth * error, 0).astype(np.float32)
 
 
-def _stylus(access: Access, errors: Errors) -> Recording:
+def _stylus(access: Access, errors: Errors, image: tuple[int, int]) -> Recording:
     from scipy.spatial import cKDTree
 
     surface, rng = access.surface, access.rng
-    eye, within = access.incision(*IMAGE)
+    eye, within = access.incision(*image)
     dense, normals = sample_surface(surface.vertices, surface.faces, 60_000, rng)
     reached = np.flatnonzero(within[cKDTree(surface.points).query(dense)[1]])
     path = reached[strokes(rng, dense[reached], eye.position, int(rng.integers(*STYLUS_POINTS)), 40.0)]

@@ -53,7 +53,7 @@ def test_structures_are_named_and_checked_against_the_organ(run, refused, case, 
 
 def test_learning_loses_neither_the_earlier_organ_nor_the_users_files(run, case, liver, monkeypatch):
     effort, learn, save = completion.Effort(20, 2, 1), completion.learn, navlib.Organ.save
-    monkeypatch.setitem(vars(completion), "learn", lambda organ, work: learn(organ, work, effort))
+    monkeypatch.setitem(vars(completion), "learn", lambda organ, work, _: learn(organ, work, effort))
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     monkeypatch.setattr("navlib.completion.anchored.learning.CELLS", 100)
     replace(liver, learned={"weights": np.ones(2)}).save("a.organ")
@@ -75,7 +75,10 @@ def test_learning_loses_neither_the_earlier_organ_nor_the_users_files(run, case,
 
 
 def test_learning_keeps_the_organ_and_its_work_until_it_is_done(run, refused, case, monkeypatch):
-    def learn(organ, work):
+    efforts = []
+
+    def learn(organ, work, effort):
+        efforts.append(effort)
         if not work.exists():
             work.mkdir()
             raise navlib.NavlibError("The power failed.")
@@ -86,5 +89,8 @@ def test_learning_keeps_the_organ_and_its_work_until_it_is_done(run, refused, ca
     assert "prepared already" in refused("prepare", case.organ, "--out", "a.organ")
     assert run("prepare", case.organ, "--out", "a.organ", "--learn").status == 1
     assert (navlib.Organ.load("a.organ").learned, Path("a.organ.unfinished").exists()) == ({}, True)
-    assert run("prepare", "a.organ", "--out", "a.organ", "--learn").out.endswith("A gain.\n")
+    assert run("prepare", "a.organ", "--out", "a.organ", "--learn", "--minutes", "2").out.endswith("A gain.\n")
+    assert efforts == [completion.Effort.for_minutes(5), completion.Effort.for_minutes(2)]
+    assert "0.1 to 100" in refused("prepare", "a.organ", "--out", "a.organ", "--learn", "--minutes", "0")
+    assert "needs --learn" in run("prepare", case.organ, "--out", "b.organ", "--minutes", "2").err
     assert (list(navlib.Organ.load("a.organ").learned), Path("a.organ.unfinished").exists()) == (["weights"], False)

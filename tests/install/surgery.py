@@ -13,6 +13,7 @@ from numba.core import event
 
 import navlib
 from navlib.completion.anchored.completer import Validation, to_arrays
+from navlib.completion.anchored.moments import Moments
 from navlib.completion.anchored.network import initial_weights
 from navlib.model.modes import MODE_COUNT
 from navlib.registration.completing import Completion
@@ -26,8 +27,8 @@ def variants(points):
 
 
 def register(organ, cloud):
-    weights = initial_weights(np.random.default_rng(0))
-    taught = replace(organ, learned=to_arrays(organ, np.eye(MODE_COUNT), weights, Validation(9, 2, 1, 1)))
+    weights, moments = initial_weights(np.random.default_rng(0)), Moments.without_kinds(np.eye(MODE_COUNT))
+    taught = replace(organ, learned=to_arrays(organ, moments, weights, Validation(9, 2, 1, 1)))
     assert navlib.register(taught, cloud).completer == "anchored"
     for points in variants(organ.solid.vertices):  # as a network's, with no origins
         own = SimpleNamespace(completion=lambda *_, p=points: Completion(p, np.full(len(p), 3.0)))

@@ -7,15 +7,19 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from navlib.arrays import Floats
+from navlib.completion.anchored.moments import Moments
 from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
 from navlib.model.organ import Organ
 from navlib.model.samples import frames_around
 from navlib.registration.capture import Capture
-from navlib.registration.optimiser import TWIST_PRECISION
+from navlib.registration.optimiser import TWIST_PRECISION, assemble
 from navlib.registration.posterior import Posterior
-from navlib.registration.prior import LoadPrior
+from navlib.registration.prior import LoadPrior, gaussian_prior
+from navlib.registration.problem import Problem
 from navlib.registration.settings import Level, Settings
-from navlib.registration.terms.surface import FACING, SurfaceTerm, surface_report
+from navlib.registration.state import TWIST, State
+from navlib.registration.term import Term, invert
+from navlib.registration.terms.surface import FACING, SurfaceReport, surface_report
 from navlib.simulation.sampling import unit
 
 MEASUREMENTS = 80
@@ -36,19 +40,15 @@ class Reading(NamedTuple):
     facing: Floats  # (patches, 3) the direction of view, in the axes of each patch's load
     bend: Floats  # (modes, k) a change dz of the response changes the weights by dz + bend dz[:k]
     sliding: Floats  # (6, modes) the twist that keeps the organ on the capture as the weights change
+    evidence: Floats  # (kinds, 2) for each kind of anatomical load
 
 
-def read_fit(posterior: Posterior, capture: Capture, spread: Floats) -> Reading:
-    """`spread` is a square root of the simulations' covariance of z."""
-    organ, surface = (
-        posterior.state.organ,
-        SurfaceTerm(capture, Settings()).linearise(posterior.state.freed(None), Level()),
-    )
-    report = surface_report(surface)
+def read_fit(posterior: Posterior, capture: Capture, moments: Moments) -> Reading:
+    organ, spread = posterior.state.organ, moments.spread
+    information, gradient, report = _likelihood(posterior.state.freed(None), capture, moments)
     (response,), (bend,) = organ.modes.linear_response(posterior.state.weights)
     k = bend.shape[1]
     bend = bend @ np.linalg.inv(np.eye(k) - bend[:k])
-    (information,), (gradient,) = np.asarray(surface.information), np.asarray(surface.gradient)
     sliding = -np.linalg.solve(information[:6, :6] + np.diag(TWIST_PRECISION), information[:6, 6:])
     weights = spread + bend @ spread[:k]
     steps = np.vstack([sliding @ weights, weights])
@@ -57,9 +57,37 @@ def read_fit(posterior: Posterior, capture: Capture, spread: Floats) -> Reading:
     rows = np.linalg.solve(spread.T, axes).T
     values = rows @ response + gradient @ steps @ axes / precisions
     quality = np.log([report.noise[0] + 0.1, report.misfit[0] / 0.3, (report.inlier_weights.sum() + 1) / 2000])
-    loads = _describe_loads(organ, posterior, response)
-    parts = response, rows, values, np.log(precisions), quality, *loads, bend, sliding
+    loads, evidence = _describe_loads(organ, posterior, response, moments), moments.evidence(rows, values, precisions)
+    parts = response, rows, values, np.log(precisions), quality, *loads, bend, sliding, evidence
     return Reading(*(part.astype(np.float32) for part in parts))
+
+
+def _likelihood(state: State, capture: Capture, moments: Moments) -> tuple[Floats, Floats, SurfaceReport]:
+    """The surface's information and gradient on the twist and the weights.
+
+    A liver's network may revise the sensor's own errors, so they are marginalised. Any other takes them as fitted.
+    """
+    problem = Problem(state.organ, capture)
+    surface, level = problem.surface, Level(problem.settings.kernel_scale)
+    part, shape = surface.linearise(state, level), TWIST + state.free_modes
+    if not len(moments.means):
+        return (
+            np.asarray(part.information)[0, :shape, :shape],
+            np.asarray(part.gradient)[0, :shape],
+            surface_report(part),
+        )
+    # A result does not record how large the fit took those errors to be, so that is estimated again.
+    prior = gaussian_prior(state, invert(moments.spread @ moments.spread.T))
+    surface = surface.updated(assemble([surface, Term()], [part, prior], state, level))
+    equations = assemble([surface], [part], state, level)
+    (information,), (gradient,) = equations.information, equations.gradient
+    information[:TWIST, :TWIST] -= np.diag(TWIST_PRECISION)
+    absorbed = np.linalg.solve(information[shape:, shape:], information[shape:, :shape]).T
+    return (
+        information[:shape, :shape] - absorbed @ information[shape:, :shape],
+        gradient[:shape] - absorbed @ gradient[shape:],
+        surface_report(part),
+    )
 
 
 def neighbourhoods(organ: Organ) -> Floats:
@@ -69,7 +97,9 @@ def neighbourhoods(organ: Organ) -> Floats:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _describe_loads(organ: Organ, posterior: Posterior, response: Floats) -> tuple[Floats, Floats, Floats]:
+def _describe_loads(
+    organ: Organ, posterior: Posterior, response: Floats, moments: Moments
+) -> tuple[Floats, Floats, Floats]:
     """No feature depends on the model's axes, so what is learned of one patch serves them all."""
     points, normals = organ.samples.points[:PATCH_COUNT], organ.samples.normals[:PATCH_COUNT]
     view, seen = unit(posterior.state.blocks[FACING][0]), posterior.seen
@@ -78,7 +108,10 @@ def _describe_loads(organ: Organ, posterior: Posterior, response: Floats) -> tup
     )
     variances = prior.variances * (prior.size / TYPICAL_MM) ** 2
     facing = frames_around(normals) @ view
-    pulls = (prior.precision @ response @ organ.modes.response_matrix).reshape(-1, 3) * TYPICAL_MM
+    precision = prior.precision
+    if len(moments.means):  # The fit's loads explain only what the anatomy's do not.
+        precision = invert(invert(precision) + moments.spread @ moments.spread.T / 2)
+    pulls = (precision @ response @ organ.modes.response_matrix).reshape(-1, 3) * TYPICAL_MM
     moves = organ.region_modes[:PATCH_COUNT] @ posterior.state.weights[0] / 10
     gaps = cdist(points, organ.samples.points[: len(seen)][seen]).min(axis=1, initial=200)
     features = [

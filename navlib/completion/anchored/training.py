@@ -26,9 +26,8 @@ def train(
 
     `jacobians` say how a twist and the weights move those points. A run that was stopped goes on from `checkpoint`.
     """
-    weights = {
-        name: torch.tensor(w, requires_grad=True) for name, w in initial_weights(np.random.default_rng(0)).items()
-    }
+    initial = initial_weights(np.random.default_rng(0), len(body.kind_means))
+    weights = {name: torch.tensor(array, requires_grad=True) for name, array in initial.items()}
     optimiser = torch.optim.AdamW(weights.values(), weight_decay=0.02, fused=True)
     done = _resume(checkpoint, weights, optimiser) if checkpoint.exists() else 0
     body, moves = Body(*map(torch.from_numpy, body)), torch.tensor(jacobians, dtype=torch.float32).flatten(0, 1).T
