@@ -1,5 +1,6 @@
 """Follow a deforming organ through a stream of captures, notice when it is lost, and find it again."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,12 +30,16 @@ from navlib.registration.state import State
 from navlib.registration.term import Term
 from navlib.registration.terms.surface import surface_report
 from navlib.registration.terms.temporal import Springs
-from navlib.registration.trust import misfit_reason
+from navlib.registration.trust import SMALL_VIEW, misfit_reason, sensor_reason, suspicion
 
 FRAME_POINTS = 2_000
 COMPARED_POINTS = 200
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next
+# The organ counts as found after one clear fit, or once most of the last few searches were trusted.
+CLEAR_SUSPICION = 0.6
+SEARCH_MEMORY, CONFIRMATIONS, USUAL_SHARE = 8, 3, 0.75
 
+_UNCONFIRMED = "The organ is not confirmed yet. Hold the view, or show more of it, and check the patient's model."
 _EMPTY = "The frame shows too few points, so this is the last known position. Clear the view of the organ."
 _NOT_FOUND = "The organ has not been found yet, so this position means nothing. Show a fifth of it or more."
 _LOST = "Tracking is lost, so this is the last known position. "
@@ -70,6 +75,9 @@ class Tracker:
         self._name, self._expectations = completer_name(completer, self._completer), expected_by(self._completer, organ)
         self._track: Track | None = None
         self._units_confirmed = False
+        self._verdicts: deque[bool] = deque(maxlen=SEARCH_MEMORY)
+        if not settings.searches and (start is None or (isinstance(start, Registration) and not start.trusted)):
+            raise NavlibError("The settings have no search, so the tracker needs a trusted `start`.")
         if isinstance(start, Registration):
             if not np.array_equal(start.organ.lattice.nodes, organ.lattice.nodes):
                 raise NavlibError("The registration is of another organ. Start from one of this organ, or from none.")
@@ -103,6 +111,12 @@ class Tracker:
     def _search(self, problem: Problem) -> Registration:
         """With the first search alone, since the next frame brings another chance."""
         found = solve(replace(problem, given_settings=replace(self._settings, searches=self._settings.searches[:1])))
+        self._verdicts.append(found.trusted)
+        # Given frame after frame, another patient's organ would pass once by chance.
+        clear = suspicion(found.diagnostics, problem.settings) < CLEAR_SUSPICION * problem.settings.max_suspicion
+        usual = sum(self._verdicts) >= max(CONFIRMATIONS, USUAL_SHARE * len(self._verdicts))
+        if found.trusted and not (usual or clear):
+            return replace(found, reason=_UNCONFIRMED)
         return self._found_again(problem, found) if found.trusted else found
 
     def _follow(self, problem: Problem, track: Track) -> Registration:
@@ -110,8 +124,8 @@ class Tracker:
         # The pose is known from the last frame, so the prior on views adds nothing.
         local = replace(problem, expectations=None)
         solution = follow(local, track)
-        state, seen = solution.state, surface_report(solution.linearisations["surface"]).seen
-        small = seen_share(self.organ, seen) < settings.min_seen
+        state, seen = solution.state, surface_report(solution.linearisations).seen
+        small = seen_share(self.organ, seen) < SMALL_VIEW
         ranking = rank_against_rigid_motion(local, solution, track.rival) if small else Ranking.alone(state)
         followed = Registration.of(local, solution, ranking)
         figures, held, moves = (
@@ -119,17 +133,18 @@ class Tracker:
             track.springs.hold(state),
             _apart(state, track.state)[seen[:COMPARED_POINTS]],
         )
-        if (doubt := misfit_reason(figures, settings)) or not len(moves) or moves.mean() > self.organ.scale * LEAP_MM:
+        if (
+            (doubt := misfit_reason(figures, settings) or sensor_reason(figures, settings))
+            or not len(moves)
+            or moves.mean() > self.organ.scale * LEAP_MM
+        ):
             found = solve(replace(problem, capture=replace(problem.capture, initial=self._last.rigid)))
             elsewhere = _apart(found.posterior.state, state).mean() > self.organ.scale * RIVAL_MM
             if found.trusted and (doubt or elsewhere or not held):
                 return self._found_again(problem, found)
             if doubt or not held or (elsewhere and found.diagnostics.misfit < figures.misfit):
                 return replace(self._last, reason=_LOST + (doubt or _UNSURE))
-        prior = solution.terms["prior"].updated(solution.equations)
-        assert isinstance(prior, LoadPrior)
-        springs = track.springs if held else Springs.tied(state, figures.expected_error)
-        self._track = Track(state, prior, springs, ranking.states[-1:], figures.misfit, figures.inliers)
+        self._track = track.after(solution, ranking.states[-1:], figures)
         self._last = replace(followed, completer="anatomical" if track.prior.expectations else "none")
         return self._last
 

@@ -94,7 +94,7 @@ def _liver(
         viewer = liver.compare(liver.simulate_operation(organ, seed), completer, name)
     else:
         viewer = Viewer(navlib.register(organ, cloud, completer=completer))
-    assert viewer.result
+    assert viewer.result is not None
     typer.echo("The result is trusted." if viewer.result.trusted else f"UNTRUSTED: {viewer.result.reason}")
     if picture:
         viewer.save(picture)

@@ -99,6 +99,8 @@ def _print(record: dict[str, Any], out: Path) -> None:
     outside = [target for target in record["targets"] if target["outside_organ"]]
     reporting.warn_of_outside([site_name(target["file"], target["label"]) for target in outside])
     reporting.announce(record["reason"], out)
+    for note in record["notes"]:
+        typer.echo(f"Corrected: {note}")
     vessels_last = sorted(record["targets"], key=lambda target: not target["is_target"])
     for target in vessels_last[:PRINTED_TARGETS]:
         place = ", ".join(f"{coordinate:.1f}" for coordinate in target["position"])
@@ -106,6 +108,7 @@ def _print(record: dict[str, Any], out: Path) -> None:
         bound = "outside the organ" if radius is None else f"95% error radius {radius:.1f} mm"
         if largest is not None and largest > radius:
             bound += f" at its centre, up to {largest:.1f} mm elsewhere"
+        bound += "" if target["vouched"] else ". NOT vouched for"
         typer.echo(f"  {target['file']} {target['label']}".rstrip() + f": ({place}) mm LPS, {bound}")
     if len(record["targets"]) > PRINTED_TARGETS:
         typer.echo(f"  and {len(record['targets']) - PRINTED_TARGETS} more in registration.json")

@@ -80,7 +80,7 @@ def view(
         typer.echo(
             f"Wrote the picked pairs to {pairs}. To store this result, run navlib register with --landmarks {pairs}"
         )
-    if viewer.result and not viewer.result.trusted:
+    if viewer.result is not None and not viewer.result.trusted:
         reporting.exit_untrusted(viewer.result.reason)
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 FULL_CELLS = 2_000  # the lattice divides the volume into this many cubes: 9 mm for a typical liver
 PROBE_COUNT = 64
 ZONE_COUNT = 200
+NEARNESS_MM = 30.0
 SMALL_LIVER_MM3 = 1e6  # the method's lengths shrink with any organ that is smaller
 
 
@@ -144,6 +145,20 @@ class Organ:
         )
         centres = oriented[:ZONE_COUNT]
         return np.argmin(np.vecdot(centres, centres) - 2 * oriented @ centres.T, axis=1)
+
+    @cached_property
+    def zone_nearness(self) -> Floats:
+        """(nodes, zones) a Gaussian of the distance from each node of the lattice to each zone's centre."""
+        nodes, centres = self.lattice.nodes - self.centre, self.samples.points[:ZONE_COUNT] - self.centre
+        squared = np.vecdot(nodes, nodes)[:, None] + np.vecdot(centres, centres) - 2 * nodes @ centres.T
+        return np.exp(-squared / (2 * (self.scale * NEARNESS_MM) ** 2)).astype(np.float32) + np.float32(1e-20)
+
+    def distance_outside(self, points: Floats) -> Floats:
+        """Roughly how far each point of the model's frame lies outside the organ, and 0 for one inside."""
+        distances, outside = np.zeros(len(points)), ~self.solid.contains(points)
+        nearest = self.samples.points[self.samples.nearest(points[outside])]
+        distances[outside] = np.linalg.norm(points[outside] - nearest, axis=1)
+        return distances
 
     @cached_property
     def diagonals(self) -> Indices:

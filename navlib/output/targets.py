@@ -17,7 +17,7 @@ from navlib.io.structures import Structure
 from navlib.model.organ import Organ
 from navlib.model.sites import Site, check_convention, find_sites
 from navlib.output.folders import NOTICE, PICTURE, REGISTRATION_INDEX, RIGID, SURFACE, Index, distinct_names, marked
-from navlib.registration.result import Registration
+from navlib.registration.result import VOUCHED_MM, Registration
 from navlib.registration.saving import RESULT_NAME
 from navlib.transform.exports import MARK
 
@@ -67,7 +67,8 @@ def locate(sites: list[Site], result: Registration) -> list[dict[str, Any]]:
     centres = np.array([site.centre for site in sites])
     radii = result.error_radius(np.vstack([centres, *(site.samples for site in sites)]))
     starts = np.cumsum([len(sites), *(len(site.samples) for site in sites[:-1])])
-    worst = np.maximum(np.maximum.reduceat(radii, starts), radii[: len(sites)])
+    # A vessel may leave the organ, and its bound is for the part inside.
+    worst = np.maximum(np.maximum.reduceat(np.where(radii < np.inf, radii, 0), starts), radii[: len(sites)])
     return [
         {
             "file": site.file,
@@ -75,6 +76,7 @@ def locate(sites: list[Site], result: Registration) -> list[dict[str, Any]]:
             "position": np.round(position, 3).tolist(),
             "error_radius_95": None if site.outside else _millimetres(radius),
             "largest_error_radius_95": None if site.outside else _millimetres(largest),
+            "vouched": bool(result.trusted and not site.outside and largest <= VOUCHED_MM),
             "outside_organ": site.outside,
             "is_target": site.is_target,
         }

@@ -21,6 +21,12 @@ FIT_POINTS = 4_000
 KEYPOINTS = 600
 NEIGHBOURS = 10
 NEIGHBOURHOOD_MM = 6.0
+NEIGHBOURHOOD_SHARE = 0.2  # of the capture's RMS radius, for a small one
+STRAY_SPACING = 2.2  # times the usual distance to the last neighbour
+PACKING = 1.4  # the area around a keypoint, over its squared distance from the next
+AREA_KEYPOINTS, STROKE_KEYPOINTS = 24, 300
+STROKE_SHARE = 0.4
+DENSE_POINTS = 2_000  # a capture with as many is taken for a camera's
 RADIUS_LIMITS_MM = (3.0, 2_000.0)
 
 
@@ -68,25 +74,26 @@ class Capture:
     def keypoints(self) -> Floats:
         """The points denoised and without strays, in farthest-point order: any prefix covers the capture evenly."""
         distances, neighbours = ops.knn(self.points, self.points, NEIGHBOURS)
-        dense = distances[:, -1] <= max(2.2 * np.median(distances[:, -1]), NEIGHBOURHOOD_MM)
-        close = (distances[dense] < NEIGHBOURHOOD_MM).astype(float)
+        reach = min(NEIGHBOURHOOD_MM, NEIGHBOURHOOD_SHARE * float(np.sqrt(self.points.var(axis=0).sum())))
+        dense = distances[:, -1] <= max(STRAY_SPACING * np.median(distances[:, -1]), reach)
+        close = (distances[dense] < reach).astype(float)
         smooth = (close[:, None] @ self.points[neighbours[dense]])[:, 0] / close.sum(axis=1, keepdims=True)
         return smooth[ops.farthest_points(smooth, min(KEYPOINTS, len(smooth)))]
 
     @cached_property
     def area(self) -> float:
-        """Roughly, in mm^2, from how far apart the first farthest points lie."""
-        first = self.keypoints[:24]
-        return 1.4 * len(first) * float(np.sum((first[:-1] - first[-1]) ** 2, axis=1).min(initial=1e6))
+        """Roughly, in mm²."""
+        return self._area_of(AREA_KEYPOINTS)
 
     @cached_property
     def is_stylus(self) -> bool:
-        """Whether the points are strokes or sparse touches: at a fine scale they cover far less than at a coarse one."""
-        fine = self.keypoints[:300]
-        spacing2 = np.sum((fine[:-1] - fine[-1]) ** 2, axis=1).min(initial=1e6)
-        return not any(camera and camera.width for camera in self.cameras) and bool(
-            1.4 * len(fine) * spacing2 < 0.4 * self.area
-        )
+        """Whether the points are strokes or sparse touches, which cover far less at a fine scale than at a coarse."""
+        return len(self.points) < DENSE_POINTS and self._area_of(STROKE_KEYPOINTS) < STROKE_SHARE * self.area
+
+    def _area_of(self, count: int) -> float:
+        """From how far apart this many keypoints lie."""
+        first = self.keypoints[:count]
+        return PACKING * len(first) * float(np.sum((first[:-1] - first[-1]) ** 2, axis=1).min(initial=1e6))
 
 
 def thin(cloud: Floats, count: int = FIT_POINTS) -> Floats:

@@ -50,7 +50,9 @@ class Obstacle:
         others = np.argsort(beyond)[np.unique(np.geomspace(1, len(moved), MOST_BOUNDS).astype(int)) - 1]
         beyond[near[cell]] = 0
         checked = np.r_[near[cell], others]
-        bound = float(np.max(error_radius(self.vertices[checked]) - beyond[checked]))
+        excesses = error_radius(self.vertices[checked]) - beyond[checked]
+        # A branch that leaves the organ has no bound, which matters only if it is the nearest.
+        bound = float(np.max(excesses, where=(excesses < np.inf) | (beyond[checked] == 0), initial=0))
         return Clearance(-distance if self._encloses(offsets, reaches) else distance, bound, nearest)
 
     def _encloses(self, offsets: Floats, reaches: Floats) -> bool:

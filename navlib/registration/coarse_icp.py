@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from navlib._runtime import compiling
 from navlib.arrays import Floats, Indices
-from navlib.registration.terms.correspondence import kernel
+
+kernel = compiling.kernel(fastmath=True, error_model="numpy")
 
 
 @kernel

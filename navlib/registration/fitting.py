@@ -13,8 +13,14 @@ from navlib.registration.settings import Level
 from navlib.registration.state import State
 from navlib.registration.term import Term
 from navlib.registration.terms.surface import surface_report
+from navlib.registration.unexplained import Unexplained
 
 SAME_MM = 8.0
+FIRST_SCALE = 2.0  # times the last kernel scale, which the fit reaches half way
+LOBE_SCALES = 10, 6.8, 4.6, 3.2, 2.2, 1.5, 1, 1  # times the same
+LOBE_AREA = 0.005  # the unexplained share of the organ's area that may be a lobe
+LOBE_LOADS = 2.0  # times the prior variance that each patch is given anew
+LOBE_LEFT = 0.6  # of that area, at most: an instrument can be touched, but not explained
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,22 +45,49 @@ def rank(problem: Problem, starts: Floats) -> Ranking:
         State.undeformed(problem.organ, starts),
         [*problem.terms, EvenPrior(problem.settings.typical_deformation, problem.expectations)],
     )
+    costs = np.zeros(len(states))
     for round_ in problem.settings.ranking:
-        solution = optimise(terms, states, round_.level.annealed(round_.kernel_scales))
-        order = np.argsort(solution.equations.cost, kind="stable")
-        order = order[distinct(solution.state[order].probes(), problem.organ.scale * SAME_MM, round_.survivors)]
-        states = solution.state[order]
-    return Ranking(states, solution.equations.cost[order])
+        close = int(np.sum(costs - costs[0] <= (round_.margin or np.inf)))
+        if close == 1 and round_.margin:
+            continue
+        solution = optimise(terms, states[:close], round_.level.annealed(round_.kernel_scales))
+        refitted = solution.equations.cost
+        if round_.margin:  # Every point shows the most of a clean capture, and the smoothed keypoints of a noisy one.
+            refitted = (refitted + costs[:close]) / 2
+        states = (
+            solution.state if close == len(states) else solution.state.joined(states[close:].freed(round_.level.modes))
+        )
+        costs = np.r_[refitted - refitted.min(), costs[close:] - costs[0]]
+        order = np.argsort(costs, kind="stable")
+        order = order[distinct(states[order].probes(), problem.organ.scale * SAME_MM, round_.survivors)]
+        states, costs = states[order], costs[order]
+    return Ranking(states, costs)
 
 
 def fit_deformable(problem: Problem, start: State, *more_terms: Term) -> Solution:
     """Fit every mode, and learn on the way where the organ is pushed and how hard."""
-    settings, level = problem.settings, Level(problem.settings.kernel_scale, learn=True)
-    first = problem.surface.linearise(start.freed(level.modes), level)
+    settings = problem.settings
+    scales = settings.kernel_scale * FIRST_SCALE ** np.linspace(-1, 1, settings.fit_steps)[::-1].clip(0)
+    levels = Level(learn=True).annealed(scales)
+    first = {"surface": problem.surface.linearise(start.freed(None), levels[0])}
     prior = LoadPrior.for_view(problem.organ, settings, surface_report(first).seen)
     if problem.view_prior:
         prior = prior.expecting(problem.view_prior.expectations, problem.view_prior.as_in_surgery(start))
-    return optimise([*problem.terms, *more_terms, prior], start, [level] * settings.fit_steps, {"surface": first})
+    return optimise([*problem.terms, *more_terms, prior], start, levels, first)
+
+
+def follow_lobe(problem: Problem, solution: Solution) -> Solution:
+    """A lobe that has moved far looks like clutter. Reach for it with a wide kernel, and keep the better fit."""
+    settings, before, prior = problem.settings, surface_report(solution.linearisations), solution.terms["prior"]
+    if not settings.follow_lobes or problem.organ.rigid or (area := Unexplained.of(before).areas.sum()) < LOBE_AREA:
+        return solution
+    assert isinstance(prior, LoadPrior)
+    terms = {**solution.terms, "prior": prior.renewed(np.zeros_like(before.seen), LOBE_LOADS)}
+    levels = Level(learn=True).annealed(settings.kernel_scale * np.array(LOBE_SCALES))
+    followed = optimise(list(terms.values()), solution.state, levels)
+    after, spread = surface_report(followed.linearisations), float(before.spread[0])
+    closer = after.mismatch(spread)[0] < before.mismatch(spread)[0]
+    return followed if closer and Unexplained.of(after).areas.sum() < LOBE_LEFT * area else solution
 
 
 def fit_rigid(problem: Problem, start: State, steps: int) -> Solution:

@@ -1,10 +1,13 @@
 """Fit one frame of a stream, starting from the frame before."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from navlib.arrays import Floats
 from navlib.model.expectations import Expectations
+from navlib.registration.diagnostics import Diagnostics
 from navlib.registration.fitting import Ranking, fit_rigid
 from navlib.registration.optimiser import Solution, optimise
 from navlib.registration.prior import LoadPrior
@@ -12,8 +15,8 @@ from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
 from navlib.registration.settings import Level, Settings, fitted_to_organ
 from navlib.registration.state import State
-from navlib.registration.terms.calibration import VIEWS
-from navlib.registration.terms.surface import surface_report
+from navlib.registration.terms.calibration import PRIORS, SensorModel
+from navlib.registration.terms.surface import FACING, SurfaceTerm, surface_report
 from navlib.registration.terms.temporal import Springs, TemporalTerm
 from navlib.registration.terms.view_prior import ViewPriorTerm
 
@@ -22,6 +25,8 @@ CORRELATED_REGIONS = 6.25
 JUMP_SCALES = (6.4, 5.2, 4.0, 3.2, 2.4, 2.0, 1.6, 1.2, 1, 1, 1, 1)  # times the fit's kernel scale
 RIVAL_POINTS = 100.0  # what a frame counts for
 RIVAL_STEPS = 3
+REFUTED_COST = 15.0
+JUMP_MM, JUMP_INLIERS = 1.5, 0.1  # the rise in misfit, or the loss of inliers, that shows a jump
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,7 @@ class Track:
     rival: State  # an earlier shape, followed rigidly while the view is small
     misfit: float
     inliers: float
+    calibration: Mapping[str, Floats]  # the prior deviations of the sensor's errors
 
     @classmethod
     def starting_at(cls, result: Registration, settings: Settings, expectations: Expectations | None) -> "Track":
@@ -49,26 +55,54 @@ class Track:
                 expectations, ViewPriorTerm(expectations, result.given.keypoints).as_in_surgery(state)
             )
         prior = replace(prior, mean=response)
-        return cls(state, prior, Springs.tied(state, figures.expected_error), state, figures.misfit, figures.inliers)
+        found = {name: state.block(name, 1)[0] for name in PRIORS}
+        calibration = {
+            name: np.hypot(PRIORS[name].usual, 2 * value)
+            for name, value in found.items()
+            if abs(value) > PRIORS[name].usual
+        }
+        return cls(
+            state,
+            prior,
+            Springs.tied(state, figures.expected_error),
+            state,
+            figures.misfit,
+            figures.inliers,
+            calibration,
+        )
+
+    def after(self, solution: Solution, rival: State, figures: Diagnostics) -> "Track":
+        """With what this frame has taught of the loads and the sensor. Springs that have let go are tied anew."""
+        state, (surface, prior) = (
+            solution.state,
+            (solution.terms[name].updated(solution.equations) for name in ("surface", "prior")),
+        )
+        assert isinstance(surface, SurfaceTerm) and isinstance(prior, LoadPrior)
+        springs = self.springs if self.springs.hold(state) else Springs.tied(state, figures.expected_error)
+        return Track(state, prior, springs, rival, figures.misfit, figures.inliers, surface.sensor.deviations)
 
 
 def follow(problem: Problem, track: Track) -> Solution:
     """Two steps, or twelve from a wider kernel if the frame lies far from the last surface."""
-    # Each frame brings views of its own, and so corrections of its own.
-    blocks = {name: block for name, block in track.state.blocks.items() if name != VIEWS}
-    settings, state = problem.settings, replace(track.state, blocks=blocks).freed(None)
+    settings, sensor = problem.settings, SensorModel.of(problem.capture, stylus=False)
+    # The sensor's calibration carries over, but each frame brings views of its own.
+    deviations = {name: track.calibration.get(name, np.array([prior.usual])) for name, prior in sensor.priors.items()}
+    surface = SurfaceTerm(problem.capture, settings, replace(sensor, deviations={**sensor.deviations, **deviations}))
+    blocks = {name: block for name, block in track.state.blocks.items() if name in (FACING, *sensor.priors)}
+    state = replace(track.state, blocks=blocks).freed(None)
     level = Level(settings.kernel_scale, correlated_regions=CORRELATED_REGIONS)
-    first = problem.surface.linearise(state, level)
+    first = {"surface": surface.linearise(state, level)}
     now = surface_report(first)
     prior = track.prior.renewed(now.seen, LOAD_RENEWAL)
-    jumped = now.misfit[0] > 2 * track.misfit + 1.5 or now.inliers.mean() < track.inliers - 0.1
+    jumped = now.misfit[0] > 2 * track.misfit + JUMP_MM or now.inliers.mean() < track.inliers - JUMP_INLIERS
     terms = (
-        *problem.terms,
+        surface,
+        *problem.other_terms,
         prior,
         TemporalTerm(track.springs, prior.hidden, None if jumped else state.weights, settings),
     )
     if not jumped:
-        return optimise(terms, state, [level, level], {"surface": first})
+        return optimise(terms, state, [level, level], first)
     levels = level.annealed(settings.kernel_scale * np.array(JUMP_SCALES))
     return optimise(terms, state, [replace(each, learn=number > 1) for number, each in enumerate(levels)])
 
@@ -78,10 +112,14 @@ def rank_against_rigid_motion(problem: Problem, solution: Solution, rival: State
 
     A small view cannot tell it from a lobe that bends, and the springs always choose the lobe.
     """
-    moved = fit_rigid(problem, rival, RIVAL_STEPS)
-    ours, theirs = (surface_report(each.linearisations["surface"]) for each in (solution, moved))
+    moved = fit_rigid(problem, replace(rival, blocks=solution.state.blocks), RIVAL_STEPS)
+    ours, theirs = (surface_report(each.linearisations) for each in (solution, moved))
     spread = float(ours.spread[0])
     cost = RIVAL_POINTS * float(theirs.mismatch(spread)[0] - ours.mismatch(spread)[0])
-    if cost > problem.settings.min_lead:
+    cost += sum(
+        float(np.sum(moved.linearisations[term.name].cost - solution.linearisations[term.name].cost))
+        for term in problem.other_terms
+    )
+    if cost > REFUTED_COST:
         return Ranking.alone(solution.state)
     return Ranking(solution.state.joined(moved.state), np.array([0, max(cost, 0)]))

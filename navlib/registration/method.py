@@ -4,7 +4,8 @@ import numpy as np
 
 from navlib._runtime.blas import one_blas_thread
 from navlib.errors import NavlibError
-from navlib.registration.fitting import fit_deformable, rank
+from navlib.io.arguments import checked_pose
+from navlib.registration.fitting import fit_deformable, follow_lobe, rank
 from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
 from navlib.registration.search import search_poses
@@ -15,14 +16,21 @@ from navlib.registration.trust import pose_in_doubt
 def solve(problem: Problem) -> Registration:
     """Search, rank, fit and judge. Without `initial`, an untrusted result in a doubtful pose gets the next search."""
     searches = problem.settings.searches[: None if problem.capture.initial is None else 1]
-    proposed = np.concatenate([term.propose() for term in problem.terms])
+    proposed = np.reshape(
+        [
+            checked_pose(pose, f"pose that the term {term.name!r} proposes")
+            for term in problem.terms
+            for pose in term.propose()
+        ],
+        (-1, 4, 4),
+    )
     earlier = proposed[:0]
     if not (searches or len(proposed)):
         raise NavlibError("The settings have no search, so give a start: `initial`, or three or more `landmarks`.")
     for search in searches or (None,):
         found = search_poses(problem, search) if search else proposed[:0]
         ranking = rank(problem, np.concatenate([earlier, proposed, found]))
-        result = Registration.of(problem, fit_deformable(problem, ranking.best), ranking)
+        result = Registration.of(problem, follow_lobe(problem, fit_deformable(problem, ranking.best)), ranking)
         if result.trusted or not pose_in_doubt(result.diagnostics, problem.settings):
             break
         earlier = ranking.states.poses

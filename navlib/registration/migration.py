@@ -10,6 +10,7 @@ import numpy as np
 
 from navlib.model.organ import Organ
 from navlib.registration.term import invert
+from navlib.registration.terms.surface import FACING
 
 
 def from_version_1(arrays: dict[str, Any], organ: Organ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -27,12 +28,13 @@ def from_version_1(arrays: dict[str, Any], organ: Organ) -> tuple[dict[str, Any]
     information = fit["information"] / gain + (1 - 1 / gain) * np.squeeze(evidence["hints"]["information"])
     parts = {
         "transform": transform,
-        "fit": fit["hypothesis"] | {"facing": fit["hypothesis"]["views"]},
+        "fit": fit["hypothesis"],
         "rivals": ranking["hypotheses"],
         "given": result["given"] or {},
         "completion": result["completion"] or {},
         "posterior": {
             "root": np.linalg.cholesky(invert(information)),
+            "widening": np.ones(len(organ.lattice.nodes)),
             "rival_shares": odds / odds.sum(),
             "blur": np.hypot(0.5, 1.5 * (misfit - 0.25)),
             "seen": np.bincount(evidence["regions"][0], evidence["beliefs"][0], organ.samples.region_count) > 0.5,
@@ -43,7 +45,10 @@ def from_version_1(arrays: dict[str, Any], organ: Organ) -> tuple[dict[str, Any]
     }
     found = {f"{name}.{key}": value for name, part in parts.items() for key, value in part.items()}
     record = {name: result[name] for name in ("reason", "method", "completer", "diagnostics")}
-    return record | {"reports": {}, "cameras": [None]}, found | {"landmark_residuals": result["landmark_residuals"]}
+    return record | {"reports": {}, "cameras": [None], "blocks": [FACING]}, found | {
+        "landmark_residuals": result["landmark_residuals"],
+        "view_corrections": np.eye(4)[None],
+    }
 
 
 def _resolved(node: Any, key: str, arrays: dict[str, Any]) -> Any:

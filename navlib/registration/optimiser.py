@@ -57,15 +57,16 @@ def assemble(terms: Sequence[Term], parts: Sequence[Linearisation], state: State
     blocks = [term.unknowns(level) for term in terms]
     columns, size = {}, shared
     for name, deviations in (item for own in blocks for item in own.items()):
-        if name not in columns:
-            columns[name] = slice(size, size := size + len(deviations))
+        if name in columns or any(name in part.estimates for part in parts):
+            raise NavlibError(f"Two terms have a block named {name!r}. Give yours another name.")
+        columns[name] = slice(size, size := size + np.size(deviations))
     information, gradient, cost = np.zeros((len(state), size, size)), np.zeros((len(state), size)), np.zeros(len(state))
     damping: Floats | None = None
 
     for term, part, own in zip(terms, parts, blocks, strict=True):
         weight = unit / (part.overstatement or unit)
         rows = np.r_[(slice(shared), *(columns[name] for name in own))] if own else np.arange(shared)
-        _check(term, part, (len(state), len(rows)))
+        _check(term, part, own, len(state), len(rows))
         # Slices are many times quicker than an index, and serve unless another term's block lies between.
         row, square = (slice(len(rows)),) * 2 if rows[-1] < len(rows) else (rows, rows[:, None])
         information[:, square, row] += weight * part.information
@@ -85,10 +86,24 @@ def assemble(terms: Sequence[Term], parts: Sequence[Linearisation], state: State
     return NormalEquations(state, information, gradient, damping, cost, unit, columns)
 
 
-def _check(term: Term, part: Linearisation, shape: tuple[int, int]) -> None:
+def checked_values(term: Term, name: str, values: Floats | float, shape: tuple[int, ...]) -> Floats | float:
     """A user's term may get its shapes wrong, and numpy would broadcast some such slips without a word."""
-    for name, wanted in (("information", (*shape, shape[1])), ("gradient", shape), ("cost", shape[:1])):
-        if np.shape(values := getattr(part, name)) not in ((), wanted):
-            raise NavlibError(f"The term {term.name!r} gave its {name} the shape {np.shape(values)}. Give {wanted}.")
-        if not np.isfinite(np.sum(values)):
-            raise NavlibError(f"The term {term.name!r} gave NaN or infinity in its {name}.")
+    if (actual := np.shape(values)) != shape and (actual or (values and len(shape) > 1)):
+        raise NavlibError(f"The term {term.name!r} gave its {name} the shape {actual}. Give {shape}, or 0.")
+    if not np.isfinite(np.add.reduce(values, None) if actual else values):
+        raise NavlibError(f"The term {term.name!r} gave NaN or infinity in its {name}.")
+    return values
+
+
+def _check(term: Term, part: Linearisation, own: Mapping[str, Floats], count: int, size: int) -> None:
+    square = count, size, size
+    for name, shape in (("information", square), ("gradient", square[:2]), ("cost", square[:1]), ("damping", square)):
+        if (values := getattr(part, name)) is not None:
+            checked_values(term, name, values, shape)
+    if part.report and not np.shape(part.report.residuals)[:-1] == np.shape(part.report.inliers)[:-1] == (count,):
+        raise NavlibError(f"The term {term.name!r} gave a report without a row for each hypothesis. Give ({count}, k).")
+    if part.overstatement is not None and not part.overstatement > 0:
+        raise NavlibError(f"The term {term.name!r} gave an overstatement of {part.overstatement}. Give 1 or more.")
+    for name, deviations in own.items():
+        if np.ndim(deviations) != 1 or not np.min(deviations) > 0:
+            raise NavlibError(f"The term {term.name!r} gave {name!r} no row of positive standard deviations.")

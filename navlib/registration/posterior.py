@@ -1,12 +1,14 @@
 """How far each warped point may be from the truth: the covariance behind the target registration error (TRE).
 
-    C(x) = G Σ Gᵀ + Σⱼ πⱼ δⱼ δⱼᵀ + o oᵀ + b² I
+    C(x) = w(x)² G Σ Gᵀ + Σⱼ πⱼ δⱼ δⱼᵀ + o oᵀ + b² I
 
-Σ is the Laplace covariance of the twist and the weights, and G the point's Jacobian. Rival fit j, of probability πⱼ,
-puts the point δⱼ away. The answer that is given lies o from the fit. b is a blur that no unknown accounts for.
+Σ is the Laplace covariance of the twist and the weights, G is the point's Jacobian, and w is the `widening`. Rival fit
+j, of probability πⱼ, puts the point δⱼ away. The answer that is given lies o from the fit. b is a blur that no unknown
+accounts for, which grows outside the organ.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,11 +20,14 @@ from navlib.registration.prior import LoadPrior
 from navlib.registration.settings import Settings
 from navlib.registration.state import TWIST, State
 from navlib.registration.terms.surface import LEAST_MISFIT_MM, surface_report
+from navlib.registration.unexplained import Unexplained
+from navlib.registration.widening import widening
 from navlib.transform.warp import Warp
 
 # Calibrated on simulations: benchmarks/calibration.py measures the coverage that they give.
 SENSOR_BIAS_GAIN = 1.5  # smooth sensor error, which the fit absorbs, for each mm of the misfit that it leaves
 RIVAL_TEMPERATURE = 4.0
+OUTSIDE_MM = 4.0, 20.0  # up to the first a point belongs to the organ, and beyond the second nothing bounds its error
 CHUNK = 2_000
 
 
@@ -32,6 +37,7 @@ class Posterior:
 
     state: State  # the deformable fit
     root: Floats  # a square root of Σ
+    widening: Floats  # at the nodes of the lattice
     rivals: State  # the ranking's coarse fits. Each δ is measured from the first, which the fit started from
     rival_shares: Floats
     blur: float
@@ -41,13 +47,19 @@ class Posterior:
     load_size: float
 
     @classmethod
-    def of(cls, solution: Solution, ranking: Ranking, settings: Settings) -> "Posterior":
-        equations, surface = solution.equations, surface_report(solution.linearisations["surface"])
+    def of(
+        cls, solution: Solution, ranking: Ranking, unexplained: Unexplained, answer: Warp, settings: Settings
+    ) -> "Posterior":
+        equations, surface = solution.equations, surface_report(solution.linearisations)
         prior, shape = solution.terms["prior"], slice(TWIST + solution.state.free_modes)
         assert isinstance(prior, LoadPrior)
+        factors = widening(surface, prior, unexplained, answer.displacements)
+        if any(np.ndim(part.information) and part.overstatement for part in list(solution.linearisations.values())[1:]):
+            factors = factors.clip(1)  # Landmarks and their like are no surer than they say.
         return cls(
             solution.state,
             np.linalg.cholesky(equations.overstatement * equations.inverse[shape, shape]).astype(np.float32),
+            factors,
             ranking.states,
             rival_shares(ranking.costs),
             blur(settings, float(surface.misfit[0])),
@@ -62,6 +74,9 @@ class Posterior:
         for start in range(0, len(points), CHUNK):
             factors = self.factors(answer, points[start : start + CHUNK])
             covariance[start : start + CHUNK] = factors @ factors.mT + self.blur**2 * np.eye(3)
+        outside = self.state.organ.distance_outside(points)
+        near, far = self.state.organ.scale * np.array(OUTSIDE_MM)
+        np.einsum("nii->ni", covariance)[:] += np.where(outside < far, (outside - near).clip(0) ** 2, np.inf)[:, None]
         return covariance
 
     def expected_error(self, answer: Warp) -> float:
@@ -81,10 +96,15 @@ class Posterior:
         # In single precision and the model's axes, this is several times as quick as `State.jacobians`.
         twists = poses.twist_jacobians(poses.apply_inverse(pose, fitted) - organ.centre).astype(np.float32)
         own = pose[:3, :3] @ np.tensordot(np.concatenate([twists, modes], axis=2), self.root, 1)
+        own *= (organ.lattice.grid_interpolation(points) @ self._widening_grid)[:, None, None]
         rivals = self.rivals.warp(points, modes)
         departures = (rivals[1:] - rivals[0]) * np.sqrt(self.rival_shares[1:, None, None])
         gaps = fitted - answer.forward(points)
         return np.concatenate([own, departures.transpose(1, 2, 0), gaps[..., None]], axis=2)
+
+    @cached_property
+    def _widening_grid(self) -> Floats:
+        return self.state.organ.lattice.extension @ self.widening
 
 
 def error_radius(covariance: Floats) -> Floats:
@@ -92,7 +112,8 @@ def error_radius(covariance: Floats) -> Floats:
     from scipy.special import chdtri
 
     total, squares = covariance.trace(axis1=-2, axis2=-1), np.sum(covariance**2, axis=(-2, -1))
-    return np.sqrt(squares / total * chdtri(total**2 / squares, 0.05))
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isinf(total), np.inf, np.sqrt(squares / total * chdtri(total**2 / squares, 0.05)))
 
 
 def rival_shares(costs: Floats) -> Floats:

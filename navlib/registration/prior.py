@@ -15,7 +15,11 @@ from navlib.registration.term import Linearisation, NormalEquations, Term, inver
 # Degrees of freedom of the Student priors: few for each patch's load, which makes the loads sparse, and many for s.
 LOAD_FREEDOM = 0.05
 SIZE_FREEDOM = 60.0
-K = dict(share=0.75, amp=1.0, mean=1.0, floor=0.03, kf=3.0, rank=0.6)
+KIND_FREEDOM = 1.0
+# The simulations' loads are not all that happens in an operation, so they give only a part of the prior.
+ANATOMICAL_SHARE = 0.55
+ANATOMICAL_FLOOR_MM = 0.03  # on every mode, for what linear simulations leave out
+RANKING_SHARE = 0.6  # of the generic and of the anatomical covariance
 
 
 def gaussian_prior(state: State, precision: Floats, mean: Floats | float = 0.0) -> Linearisation:
@@ -45,7 +49,7 @@ class EvenPrior(Term):
         first = slice(state.free_modes)
         covariance = np.diag(self.size**2 * state.organ.modes.total_variances[first])
         if self.expectations:
-            covariance = (covariance + self.expectations.scatters[:, first, first].mean(axis=0)) * K["rank"]
+            covariance = (covariance + self.expectations.scatters[:, first, first].mean(axis=0)) * RANKING_SHARE
         return gaussian_prior(state, invert(covariance))
 
 
@@ -78,11 +82,11 @@ class LoadPrior(Term):
 
     def expecting(self, expectations: Expectations, probability: float) -> "LoadPrior":
         """With the anatomy's loads too, as far as it is probable that the capture is of an operation."""
-        share, kinds = K["share"] * probability, len(expectations.means)
+        share, kinds = ANATOMICAL_SHARE * probability, len(expectations.means)
         prior = replace(
-            self, expectations=expectations, expected_share=share, kind_shares=np.full(kinds, K["amp"] * share / kinds)
+            self, expectations=expectations, expected_share=share, kind_shares=np.full(kinds, share / kinds)
         )
-        return replace(prior, mean=K["mean"] * probability * expectations.mean, variances=prior._expected_variances)
+        return replace(prior, mean=share * expectations.mean, variances=prior._expected_variances)
 
     def renewed(self, seen: Mask, share: float) -> "LoadPrior":
         """For another view, with this share of each patch's expected variance added."""
@@ -99,7 +103,7 @@ class LoadPrior(Term):
         covariance *= self.size**2
         if self.expectations:
             covariance += np.tensordot(self.kind_shares.astype(np.float32), self.expectations.scatters, 1)
-            covariance.flat[:: len(covariance) + 1] += K["floor"] ** 2 * self.kind_shares.sum()
+            covariance.flat[:: len(covariance) + 1] += ANATOMICAL_FLOOR_MM**2 * self.kind_shares.sum()
         return invert(covariance)
 
     def linearise(self, state: State, level: Level) -> Linearisation:
@@ -129,12 +133,12 @@ class LoadPrior(Term):
         determined = scales * np.einsum("mi,mi->i", responses, gained @ responses).reshape(-1, 3).sum(axis=1)
         evidence, freedom, shares = change @ pull, len(change) - shrinkage.trace(), self.kind_shares
         if self.expectations:
-            scatters, usual = self.expectations.scatters, K["amp"] * self.expected_share / len(shares)
+            scatters, usual = self.expectations.scatters, self.expected_share / len(shares)
             used, counted = (
                 shares * (scatters @ pull.astype(np.float32) @ pull),
                 shares * np.tensordot(scatters, gained),
             )
-            shares = (shares * used + K["kf"] * usual) / (counted.clip(0) + K["kf"])
+            shares = (shares * used + KIND_FREEDOM * usual) / (counted.clip(0) + KIND_FREEDOM)
             evidence, freedom = max(evidence - used.sum(), 0), max(freedom - counted.sum(), 0)
         size2 = (self.size**2 * evidence + SIZE_FREEDOM * self.settings.typical_deformation**2) / (
             freedom + SIZE_FREEDOM

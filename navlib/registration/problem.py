@@ -37,7 +37,7 @@ class Problem:
 
     @cached_property
     def surface(self) -> SurfaceTerm:
-        return SurfaceTerm(self.capture, self.settings, SensorModel.of(self.capture))
+        return SurfaceTerm(self.capture, self.settings, SensorModel.of(self.capture, self.capture.is_stylus))
 
     @cached_property
     def other_terms(self) -> tuple[Term, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from navlib._runtime.blas import one_blas_thread
-from navlib.arrays import Floats
+from navlib.arrays import Floats, Mask
 from navlib.errors import NavlibError
 from navlib.io.arguments import checked_point, checked_points, is_mesh
 from navlib.io.files import FilePath
@@ -24,25 +24,33 @@ from navlib.registration.next_view import NextView, next_view
 from navlib.registration.optimiser import Solution
 from navlib.registration.posterior import Posterior, error_radius
 from navlib.registration.problem import Problem
-from navlib.registration.settings import Settings
-from navlib.registration.term import Report
-from navlib.registration.trust import distrust
+from navlib.registration.settings import Level, Settings
+from navlib.registration.term import Linearisation, Report
+from navlib.registration.terms.surface import SurfaceTerm, surface_report
+from navlib.registration.trust import distrust, notes
+from navlib.registration.unexplained import Unexplained
 from navlib.transform.exports import Exporter
 from navlib.transform.warp import Warp
 
 if TYPE_CHECKING:
     import pyvista as pv
 
+VOUCHED_MM = 10.0  # the usual margin of a resection
+_ORIGINAL = "navlib_original"  # on a warped mesh, the model's mesh that it came from
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Registration:
     """Where the organ is now, and how sure that is. Points given are the model's; all is in millimetres and LPS.
+
+    In an `if`, a result is true only if it is trusted.
 
     Attributes:
         organ: The organ that was registered.
         reason: Why the result is not trusted, and what to do about it. Empty if it is trusted.
         diagnostics: The figures that the verdict rests on.
         reports: Each term's `Report` by name, such as "surface" and "landmarks".
+        view_corrections: (views, 4, 4) the motion, in the patient's frame, that made each view agree with the rest.
         landmark_residuals: How far each warped landmark is from its partner: the fiducial registration error (FRE).
         given: The captured `points` that the fit used, with the hints `initial`, `sensor` and `landmarks`.
         completion: The completer's `Completion`, or `None`.
@@ -61,6 +69,7 @@ class Registration:
     reason: str
     diagnostics: Diagnostics
     reports: Mapping[str, Report]
+    view_corrections: Floats
     landmark_residuals: Floats = field(default_factory=lambda: np.zeros(0))
     given: Capture | None = None
     completion: Completion | None = None
@@ -70,24 +79,31 @@ class Registration:
     @classmethod
     def of(cls, problem: Problem, solution: Solution, ranking: Ranking) -> "Registration":
         """The result of a deformable fit, trusted or not."""
-        posterior, transform = Posterior.of(solution, ranking, problem.settings), solution.state.transform()
-        diagnostics = diagnose(solution, ranking, transform.displacements, posterior.expected_error(transform))
-        reports = {
-            name: Report(report.residuals[0], report.inliers[0], report.reason, report.fixes_pose)
-            for name, part in solution.linearisations.items()
-            if (report := part.report)
-        }
-        result = cls(problem.organ, transform, posterior, "", diagnostics, reports, given=problem.capture)
+        transform, unexplained = solution.state.transform(), Unexplained.of(surface_report(solution.linearisations))
+        posterior = Posterior.of(solution, ranking, unexplained, transform, problem.settings)
+        expected_error = posterior.expected_error(transform)
+        diagnostics = diagnose(solution, ranking, unexplained, transform.displacements, expected_error)
+        surface = solution.terms["surface"]
+        assert isinstance(surface, SurfaceTerm)
+        corrections = surface.sensor.view_corrections(solution.state)[surface.sensor.groups]
+        reports = _first_rows(solution.linearisations)
+        result = cls(problem.organ, transform, posterior, "", diagnostics, reports, corrections, given=problem.capture)
         return result._judged(problem.settings)
 
-    def with_transform(self, transform: Warp, settings: Settings) -> "Registration":
-        """Another answer in place of the fit's, with its own verdict."""
+    def with_transform(self, transform: Warp, problem: Problem) -> "Registration":
+        """Another answer in place of the fit's. The other terms report on it anew, and it gets its own verdict."""
+        reports, fit = dict(self.reports), self.posterior.state
+        if reporting := [term for term in problem.other_terms if term.name in reports]:
+            weights = self.organ.modes.weights_of(transform.displacements)
+            state = replace(fit, poses=transform.pose[None], weights=weights[None]).freed(None)
+            level = Level(problem.settings.kernel_scale)
+            reports |= _first_rows({term.name: term.linearise(state, level) for term in reporting})
         diagnostics = replace(
             self.diagnostics,
             expected_error=self.posterior.expected_error(transform),
             strain=max(self.diagnostics.strain, strain(self.organ, transform.displacements)),
         )
-        return replace(self, transform=transform, diagnostics=diagnostics)._judged(settings)
+        return replace(self, transform=transform, diagnostics=diagnostics, reports=reports)._judged(problem.settings)
 
     def _judged(self, settings: Settings) -> "Registration":
         pairs = self.given.landmarks if self.given else np.empty((0, 2, 3))
@@ -114,6 +130,9 @@ class Registration:
         """
         saving.write_result(path, vars(self), organ)
 
+    def __bool__(self) -> bool:
+        return self.trusted
+
     def __repr__(self) -> str:
         verdict = "trusted" if self.trusted else f"UNTRUSTED: {self.reason}"
         return f"<Registration, expected error {self.diagnostics.expected_error:.1f} mm, {verdict}>"
@@ -122,6 +141,16 @@ class Registration:
     def trusted(self) -> bool:
         """Whether the result may be relied on. If not, `reason` says why."""
         return not self.reason
+
+    @property
+    def notes(self) -> list[str]:
+        """The sensor's errors that were found and corrected, as sentences."""
+        return notes(self.diagnostics)
+
+    @property
+    def unknowns(self) -> dict[str, Floats]:
+        """The fitted values of the blocks that terms brought, by name."""
+        return {name: block[0].copy() for name, block in self.posterior.state.blocks.items()}
 
     @property
     def capture(self) -> Floats | None:
@@ -153,7 +182,12 @@ class Registration:
         Args:
             geometry: One point, an array with x, y and z along its last axis, or a PyVista mesh.
         """
-        return _move(geometry, self.transform.forward)
+        moved = _move(geometry, self.transform.forward)
+        if is_mesh(moved):
+            import pyvista as pv
+
+            pv.set_new_attribute(moved, _ORIGINAL, geometry)
+        return moved
 
     @overload
     def unwarp(self, geometry: "pv.DataSet") -> Any: ...
@@ -174,28 +208,48 @@ class Registration:
         Args:
             points: Points of the model, or a mesh.
         """
-        points = checked_points(points)
+        points = checked_points(_in_model(points))
         return self.posterior.covariance(self.transform, points.reshape(-1, 3)).reshape(*points.shape, 3)
 
     def error_radius(self, points: "ArrayLike | pv.DataSet") -> Floats:
         """The distance from each warped point within which the truth lies 95 times in 100: a bound on its TRE.
+
+        It grows outside the organ, and is infinite from 20 mm outside a liver.
 
         Args:
             points: Points of the model, or a mesh.
         """
         return np.asarray(error_radius(self.covariance(points)))
 
-    def clearance(self, tip: ArrayLike, structure: "ArrayLike | pv.DataSet") -> Clearance:
+    def vouches_for(self, points: "ArrayLike | pv.DataSet", within: float = VOUCHED_MM) -> Mask:
+        """Which targets may be relied on: the result is trusted, and their error radii are no more than `within`.
+
+        Args:
+            points: Points of the model, or a mesh.
+            within: The largest error radius that is of use, in mm.
+        """
+        return (self.error_radius(points) <= within) & self.trusted
+
+    def clearance(self, tip: ArrayLike, structure: "str | ArrayLike | pv.DataSet") -> Clearance:
         """How far an instrument's tip is from a tumour or a vessel.
 
         Args:
             tip: One point in the patient's frame.
-            structure: A mesh or points, in the model's frame.
+            structure: The name of a stored structure, a mesh or points in the model's frame, or a mesh that a result
+                has warped.
 
         Returns:
             The signed `distance`, which is negative inside; its 95% `bound`; and the structure's `nearest` point.
         """
-        return measure_clearance(checked_point(tip, "tip"), structure, self.transform.forward, self.error_radius)
+        if isinstance(structure, str):
+            if structure not in (stored := self.organ.stored_structures):
+                raise NavlibError(
+                    f"The organ has no structure named {structure!r}. It has: {', '.join(stored) or 'none'}."
+                )
+            structure = stored[structure].mesh()
+        return measure_clearance(
+            checked_point(tip, "tip"), _in_model(structure), self.transform.forward, self.error_radius
+        )
 
     @one_blas_thread()
     def next_view(self, targets: "ArrayLike | pv.DataSet | None" = None) -> NextView | None:
@@ -208,7 +262,7 @@ class Registration:
             A dict with `centre`, `normal`, `radius`, `expected_error_now` and `expected_error_after`, or `None` if
             all has been seen.
         """
-        points = self.organ.probes if targets is None else checked_points(targets, "targets").reshape(-1, 3)
+        points = self.organ.probes if targets is None else checked_points(_in_model(targets), "targets").reshape(-1, 3)
         if not len(points):
             raise NavlibError("There are no targets. Give some, or none at all for the whole organ.")
         return next_view(self.posterior, self.transform, points, own_method=self.method == "elastic")
@@ -244,6 +298,7 @@ class Registration:
         return {
             "trusted": self.trusted,
             "reason": self.reason,
+            "notes": self.notes,
             "method": self.method,
             "completer": self.completer,
             "rigid": self.rigid.tolist(),
@@ -262,6 +317,16 @@ def checked_result(result: object) -> Registration:
             f"The result is a {type(result).__name__}. Give what navlib.register or navlib.Registration.load returns."
         )
     return result
+
+
+def _first_rows(linearisations: Mapping[str, Linearisation]) -> dict[str, Report]:
+    reports = {name: part.report for name, part in linearisations.items() if part.report}
+    return {name: Report(each.residuals[0], each.inliers[0], each.reason) for name, each in reports.items()}
+
+
+def _in_model(geometry: Any) -> Any:
+    """A warped mesh stands for the model's, which must not be warped twice."""
+    return getattr(geometry, _ORIGINAL, geometry)
 
 
 def _move(geometry: Any, move: Callable[[Floats], Floats]) -> Any:

@@ -20,7 +20,6 @@ from navlib.registration.migration import from_version_1
 from navlib.registration.posterior import Posterior
 from navlib.registration.state import TWIST, State
 from navlib.registration.term import Report
-from navlib.registration.terms.surface import FACING
 from navlib.transform.exports import MARK
 from navlib.transform.warp import Warp
 
@@ -35,16 +34,17 @@ _LAYOUT: storage.Layout = {
     "transform.displacements": ("f8", ("nodes", 3)),
     "fit.poses": ("f8", (1, 4, 4)),
     "fit.weights": ("f8", (1, "modes")),
-    "fit.facing": ("f8", (1, 3)),
     "rivals.poses": ("f8", ("rivals", 4, 4)),
     "rivals.weights": ("f8", ("rivals", "rival modes")),
     "posterior.root": ("f4", ("unknowns", "unknowns")),
+    "posterior.widening": ("f8", ("nodes",)),
     "posterior.rival_shares": ("f8", ("rivals",)),
     "posterior.blur": ("f8", ()),
     "posterior.seen": ("?", ("regions",)),
     "posterior.spread": ("f8", ()),
     "posterior.load_variances": ("f8", ("patches",)),
     "posterior.load_size": ("f8", ()),
+    "view_corrections": ("f8", ("views", 4, 4)),
     "landmark_residuals": ("f8", ("residuals",)),
 }
 _OPTIONAL: storage.Layout = {
@@ -67,13 +67,17 @@ def write_result(path: FilePath, result: dict[str, Any], with_organ: bool) -> No
     found = {
         f"{name}.{key}": value for name, part in parts.items() for key, value in getattr(part, "__dict__", {}).items()
     }
-    found |= {"fit.facing": posterior.state.block(FACING, 3), "landmark_residuals": result["landmark_residuals"]}
+    found |= {name: result[name] for name in ("landmark_residuals", "view_corrections")}
     arrays: dict[str, Any] = _typed(found)
     for number, report in enumerate(reports.values()):
         arrays |= {f"report.{number}.residuals": report.residuals, f"report.{number}.inliers": report.inliers}
+    arrays |= {
+        f"block.{number}": np.asarray(block, float) for number, block in enumerate(posterior.state.blocks.values())
+    }
     record = {name: result[name] for name in _TEXTS} | {
         "diagnostics": asdict(result["diagnostics"]),
-        "reports": {name: [report.reason, bool(report.fixes_pose)] for name, report in reports.items()},
+        "reports": {name: report.reason for name, report in reports.items()},
+        "blocks": list(posterior.state.blocks),
         "cameras": [camera and asdict(camera) for camera in (given.cameras if given else ())],
     }
     arrays |= {"record": json.dumps(record, default=np.ndarray.tolist), "fingerprint": _fingerprint(organ)}
@@ -94,7 +98,7 @@ def read_result(source: FilePath, organ: Organ | None) -> dict[str, Any]:
             raise FileError(f"{path}: this is a result for another organ. Give the one that was registered.")
         if arrays[FORMAT.key] == 1:
             record, found = from_version_1(arrays, organ)
-            arrays = _typed(found)
+            arrays = _typed(found) | {"block.0": found["fit.views"].astype(float)}
         else:
             record = json.loads(str(arrays["record"]))
         modes = organ.modes
@@ -118,7 +122,12 @@ def _fields(record: dict[str, Any], arrays: dict[str, Any], organ: Organ) -> dic
         named = ((key.removeprefix(name + "."), array) for key, array in arrays.items() if key.startswith(name + "."))
         return {key: array if array.ndim else array.item() for key, array in named}
 
-    fit = State(organ, arrays["fit.poses"], arrays["fit.weights"], {FACING: arrays["fit.facing"]})
+    fit = State(
+        organ,
+        arrays["fit.poses"],
+        arrays["fit.weights"],
+        {name: arrays[f"block.{number}"] for number, name in enumerate(record["blocks"])},
+    )
     cameras = tuple(
         each and Camera(np.array(each["camera_to_world"]), np.array(each["intrinsics"]), each["width"], each["height"])
         for each in record["cameras"]
@@ -129,10 +138,11 @@ def _fields(record: dict[str, Any], arrays: dict[str, Any], organ: Organ) -> dic
         "posterior": Posterior(state=fit, rivals=State(organ, **part("rivals")), **part("posterior")),
         "diagnostics": Diagnostics(**record["diagnostics"]),
         "reports": {
-            name: Report(**part(f"report.{number}"), reason=reason, fixes_pose=fixes_pose)
-            for number, (name, (reason, fixes_pose)) in enumerate(record["reports"].items())
+            name: Report(**part(f"report.{number}"), reason=reason)
+            for number, (name, reason) in enumerate(record["reports"].items())
         },
         "landmark_residuals": arrays["landmark_residuals"],
+        "view_corrections": arrays["view_corrections"],
         "given": Capture(**part("given"), cameras=cameras) if part("given") else None,
         "completion": Completion(**part("completion")) if part("completion") else None,
     }

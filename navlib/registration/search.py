@@ -8,12 +8,15 @@ from navlib.arrays import Floats, Indices
 from navlib.model.organ import Organ
 from navlib.model.samples import frames_around
 from navlib.registration.coarse_icp import coarse_icp
+from navlib.registration.optimiser import checked_values
 from navlib.registration.problem import Problem
 from navlib.registration.settings import Level, Search
 from navlib.registration.state import State
 from navlib.registration.terms.surface import FACING
 
 SPINS = 9
+SPOT_CANDIDATES, SPARE_SPOTS = 60, 12  # keypoints, of which the most central and then the flattest are the spots
+COMPARED_POINTS = 8
 LIKELY_DENSITY = 2
 SPOT_RADIUS_MM = 25.0
 DISTINCT_MM = 12.0
@@ -43,12 +46,17 @@ def search_poses(problem: Problem, search: Search) -> Floats:
                 organ, to_patient(), np.zeros((len(costs), 0)), {FACING: np.vecdot(rotations, outwards[:, None])}
             )
             level = Level(kernel_scale=round_.kernel_scales[-1], modes=0, keypoints=size)
-            other = np.zeros(len(costs)) + sum(term.cost(state, level) for term in problem.other_terms)
+            other = np.zeros(len(costs)) + sum(
+                checked_values(term, "cost", term.search_cost(state, level), costs.shape)
+                for term in problem.other_terms
+            )
             costs += size * MOST_PENALTY * (1 - HALF_PENALTY_COST / (other - other.min() + HALF_PENALTY_COST))
         best = np.argsort(costs, kind="stable")[: round_.survivors]
         rotations, shifts, outwards = rotations[best], shifts[best], outwards[best]
     found = to_patient()
-    return found[distinct(poses.apply_inverse(found, keypoints[:8]), organ.scale * DISTINCT_MM, search.poses)]
+    return found[
+        distinct(poses.apply_inverse(found, keypoints[:COMPARED_POINTS]), organ.scale * DISTINCT_MM, search.poses)
+    ]
 
 
 def distinct(placements: Floats, apart: float, count: int) -> Indices:
@@ -83,8 +91,10 @@ def _starts(organ: Organ, points: Floats, seeds: Indices, spot_count: int) -> tu
 
     Return rotations and shifts, capture to model, and the side of the capture that each takes for the outside.
     """
-    central = points[:60][
-        np.argsort(np.linalg.norm(points[:60] - np.median(points, axis=0), axis=1))[: 12 + spot_count]
+    central = points[:SPOT_CANDIDATES][
+        np.argsort(np.linalg.norm(points[:SPOT_CANDIDATES] - np.median(points, axis=0), axis=1))[
+            : SPARE_SPOTS + spot_count
+        ]
     ]
     near = np.linalg.norm(points - central[:, None], axis=2) < organ.scale * SPOT_RADIUS_MM
     spots = near @ points / near.sum(axis=1, keepdims=True)

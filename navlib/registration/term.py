@@ -8,8 +8,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from navlib.arrays import Floats, Mask
+from navlib.errors import NavlibError
 from navlib.registration.settings import Level
 from navlib.registration.state import State
+
+SEARCH_CHUNK = 500  # poses at a time, which bounds the memory of their Jacobians
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,27 +20,26 @@ class Report:
     """How well a term's observations agree with a fit.
 
     Attributes:
-        residuals: In mm, one for each observation. While the optimiser runs, there is a row for each hypothesis.
-        inliers: Which of them the fit explains.
+        residuals: In mm. A term gives (n, k), for n hypotheses and k observations, and a result keeps the one row.
+        inliers: Which of them the fit explains, in the same shape.
         reason: Why the first hypothesis must not be trusted, and what to do about it. Empty if there is no reason.
-        fixes_pose: Whether these observations alone rule out every other pose, however little surface is seen.
     """
 
     residuals: Floats
     inliers: Mask
     reason: str = ""
-    fixes_pose: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Linearisation:
-    """A term's normal equations H step = g at a stack of n states, for residuals r with the Jacobian J and weights W.
+    """A term's normal equations H step = g at a stack of n states, which a Gauss-Newton step solves.
 
+    Here r is the observations less the predictions, J the predictions' Jacobian, and W the observations' precision.
     The d unknowns are the state's twist and free weights, then the term's own in the order that it names them.
 
     Attributes:
         information: (n, d, d) H = Jᵀ W J, or 0.
-        gradient: (n, d) g = -Jᵀ W r, which points downhill, or 0.
+        gradient: (n, d) g = Jᵀ W r, which is minus the slope of the cost, or 0.
         cost: (n,) the negative log likelihood, up to a constant. It ranks poses: 15 is a clear lead.
         overstatement: By what factor H overstates what the observations are worth, as it does if their errors are
             correlated. `None` is for a prior that was tuned beside the surface term, and shares its factor.
@@ -104,7 +106,9 @@ class Term:
             state: A stack of hypotheses.
             level: Its `kernel_scale` says how far from the truth they may still be, in mm.
         """
-        raise NotImplementedError
+        raise NavlibError(
+            f"The term {self.name!r} has no `linearise`. One that only ranks returns Linearisation(cost=...)."
+        )
 
     def unknowns(self, level: Level) -> Mapping[str, Floats]:
         """The blocks that it adds to the state, such as a sensor's offset: each one's prior standard deviations.
@@ -118,17 +122,18 @@ class Term:
         """(k, 4, 4) poses, model to patient, that are ranked beside those that the search finds."""
         return np.empty((0, 4, 4))
 
-    def cost(self, state: State, level: Level) -> Floats | float:
+    def search_cost(self, state: State, level: Level) -> Floats | float:
         """The cost alone, for the search's thousands of rigid poses. Override it if `linearise` is slow.
 
         Args:
             state: A stack of hypotheses.
             level: As for `linearise`.
         """
-        return self.linearise(state, level).cost
+        chunks = [state[first : first + SEARCH_CHUNK] for first in range(0, len(state), SEARCH_CHUNK)]
+        return np.concatenate([np.broadcast_to(self.linearise(chunk, level).cost, len(chunk)) for chunk in chunks])
 
     def updated(self, equations: NormalEquations) -> "Term":
-        """The term with its own parameters re-estimated from the posterior of a step.
+        """The term with its own parameters re-estimated from the posterior of a step. The full fit calls it.
 
         Args:
             equations: All terms' summed `information` and `gradient` at the `state`, and the `inverse` of the former.

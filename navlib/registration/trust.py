@@ -2,21 +2,39 @@
 
 from collections.abc import Collection
 
+import numpy as np
+
 from navlib.registration.diagnostics import Diagnostics
 from navlib.registration.settings import Settings
 from navlib.registration.term import Report
 
 LOOSE_MM = 0.5
+BROAD_MISFITS = 4 / 3  # times `max_misfit`: the limit over zones, where a stylus has too few points for regions
+CONTESTED_LEAD = 30.0
+SMALL_VIEW = 0.22  # of the zones: about a sixth of the area, since zones at the rim count whole
+RANGE_BOWING = 0.5
+# From which a corrected error of the sensor is worth a note.
+NOTED_SCALE, NOTED_OFFSET_MM, NOTED_SHIFT_MM = 0.015, 1.5, 2.5
 
 _CHECK_MODEL = "Check that the model is this patient's and is not mirrored"
 
 
 def misfit_reason(figures: Diagnostics, limits: Settings) -> str:
     """Why the capture is not this organ's surface as fitted. Empty if it may be."""
-    if figures.inliers < limits.min_inliers or figures.noise > limits.max_noise:
+    if figures.inliers < limits.min_inliers:
         return (
             "The fit is poor: most captured points do not lie on the organ. "
             "Mask the capture to the organ, and check its units."
+        )
+    if figures.noise > limits.max_noise:
+        return (
+            f"The fit is poor: the points scatter by {figures.noise:.1f} mm about the surface. "
+            "Mask the capture to the organ, and check its units and the sensor."
+        )
+    if figures.buried > limits.max_buried and figures.misfit < 2 * limits.max_misfit:
+        return (
+            f"The organ seems to be cut open: {figures.buried / 100:.0f} cm² of the capture lie deep inside it. "
+            f"Cuts are not modelled, so close it or capture intact surface. If there is none: {_CHECK_MODEL.lower()}."
         )
     if figures.misfit > limits.max_misfit:
         return (
@@ -31,15 +49,50 @@ def misfit_reason(figures: Diagnostics, limits: Settings) -> str:
     return ""
 
 
+def sensor_reason(figures: Diagnostics, limits: Settings) -> str:
+    """Why the sensor's errors cannot be corrected. Empty if they can."""
+    if figures.bowing > RANGE_BOWING:
+        return (
+            "The depth image seems to hold each pixel's range from the camera. "
+            "Give depths along the optical axis, and check the intrinsics."
+        )
+    if abs(figures.oversize) > limits.max_oversize or abs(np.log(figures.scale)) > limits.max_scale_error:
+        return (
+            f"The capture is {'larger' if figures.scale > 1 else 'smaller'} than this organ. {_CHECK_MODEL}, and check "
+            "the sensor's calibration. A few percent of wrong depth scale are corrected if `sensor` is given."
+        )
+    if abs(figures.offset) > limits.max_offset:
+        return (
+            f"The points lie {abs(figures.offset):.0f} mm {'outside' if figures.offset > 0 else 'inside'} the surface. "
+            f"Calibrate the stylus's tip, and touch lightly. {_CHECK_MODEL}."
+        )
+    return ""
+
+
 def pose_in_doubt(figures: Diagnostics, limits: Settings) -> bool:
     """Whether a better pose may have been missed: this one fits loosely, or another nearly as well."""
-    contested = figures.lead is not None and figures.lead < 2 * limits.min_lead
+    contested = figures.lead is not None and figures.lead < CONTESTED_LEAD
     return contested or figures.broad_misfit > LOOSE_MM or bool(misfit_reason(figures, limits))
+
+
+def suspicion(figures: Diagnostics, limits: Settings) -> float:
+    """A wrong organ under a noisy capture stays just inside each limit. The powers are a logistic fit to such cases."""
+    error, deformation = (
+        figures.expected_error / limits.max_expected_error,
+        figures.deformation / limits.max_deformation,
+    )
+    return float(error * figures.broad_misfit**0.28 * deformation**0.37)
 
 
 def distrust(figures: Diagnostics, reports: Collection[Report], limits: Settings) -> str:
     """The first reason not to rely on a result, or an empty string."""
-    if reason := misfit_reason(figures, limits):
+    sensor, misfit = sensor_reason(figures, limits), misfit_reason(figures, limits)
+    # A fit that is loose for any other cause bends the sensor's numbers too.
+    if (
+        reason := (sensor or misfit)
+        if figures.misfit <= limits.max_misfit and figures.buried <= limits.max_buried
+        else misfit
+    ):
         return reason
     for report in reports:
         if report.reason:
@@ -49,26 +102,33 @@ def distrust(figures: Diagnostics, reports: Collection[Report], limits: Settings
             "The pose is ambiguous: the capture fits another part of the organ almost as well. "
             "Check its units, then capture more surface, with an edge or a groove, or add landmarks."
         )
-    if figures.seen < limits.min_seen and not any(report.fixes_pose for report in reports):
-        return (
-            "The capture covers too little of the organ to fix its pose and shape. "
-            "Capture a fifth of the surface or more, or add three or more landmarks, far apart."
-        )
     if not figures.expected_error <= limits.max_expected_error:
         return (
             f"The expected error is too large: {figures.expected_error:.1f} mm, "
-            f"over {limits.max_expected_error:.0f} mm. "
-            "Capture more surface where the next view says, or add landmarks."
+            f"over {limits.max_expected_error:.1f} mm. Capture more surface where the next view says, or add landmarks."
         )
-    if abs(figures.oversize) > limits.max_oversize:
-        return (
-            f"The capture is {'larger' if figures.oversize > 0 else 'smaller'} than this organ. "
-            f"{_CHECK_MODEL}, and check the sensor's calibration."
-        )
-    # A wrong organ under a noisy capture stays just inside each limit above. The powers are a logistic fit to those.
-    if figures.expected_error * figures.broad_misfit**0.28 * figures.deformation**0.37 > limits.max_suspicion:
+    if suspicion(figures, limits) > limits.max_suspicion or figures.broad_misfit > BROAD_MISFITS * limits.max_misfit:
         return (
             f"The fit is doubtful: it needs {figures.deformation:.0f} mm of deformation and is still loose. "
             f"{_CHECK_MODEL}, and capture more points over more surface."
         )
     return ""
+
+
+def notes(figures: Diagnostics) -> list[str]:
+    """The sensor's errors that were found and corrected."""
+    found = []
+    if abs(figures.scale - 1) > NOTED_SCALE:
+        found.append(
+            f"The sensor's depths were {abs(figures.scale - 1):.1%} too {'long' if figures.scale > 1 else 'short'}."
+        )
+    if abs(figures.offset) > NOTED_OFFSET_MM:
+        found.append(f"The stylus {'hovered' if figures.offset > 0 else 'pressed in'} by {abs(figures.offset):.1f} mm.")
+    if figures.view_shift > NOTED_SHIFT_MM:
+        cause = (
+            "from head to foot, as in breathing. The result is for their mean position"
+            if figures.breathing
+            else "from their mean"
+        )
+        found.append(f"The views lay {figures.view_shift:.1f} mm {cause}.")
+    return found

@@ -49,16 +49,22 @@ class Controls:
 
     def _head(self, canvas: Canvas) -> float:
         em, result, window = canvas.em, self.viewer.result, self.window
-        others = [(pane.title, pane.result) for pane in window.panes if pane.result and not pane.result.trusted]
+        others = [
+            (pane.title, pane.result) for pane in window.panes if pane.result is not None and not pane.result.trusted
+        ]
         # A sequence keeps room for the banner, so that its panes stand still.
         height = (HEAD_EM if len(self.viewer.results) > 1 else 2.6) * em
-        if result and not result.trusted:
+        if result is not None and not result.trusted:
             return canvas.banner(result.reason)
         if others:
             return canvas.banner(f"{others[0][0]}: {others[0][1].reason}")
         canvas.fill(Box(0, 0, canvas.whole.right, height), style.PANEL)
         canvas.write(em, height / 2, "navlib", 1.3, bold=True)
-        words = f"✓ {verdict(result)}" if result else f"Organ of {self.viewer.model.organ.solid.volume / 1000:.0f} ml"
+        words = (
+            f"✓ {verdict(result)}"
+            if result is not None
+            else f"Organ of {self.viewer.model.organ.solid.volume / 1000:.0f} ml"
+        )
         canvas.write((canvas.whole.right + SIDE_EM * em) / 2, height / 2, words, 1.1, "mm", colour=style.ACCENT)
         return height
 

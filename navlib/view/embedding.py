@@ -43,10 +43,13 @@ class Drawing:
         self._model = DrawnModel(checked_result(result).organ, structures)
         self._layers = Layers(plotter.renderer)
         self._hud = Hud(plotter.renderer, self._paint, [plotter.renderer])
+        self._plotter, self._trusted = plotter, result.trusted
         self.update(result)
 
     def update(self, result: Registration, layers: Collection[str] | None = None) -> None:
         """Show a newer result for the same organ, from the plotter's next render on.
+
+        When the verdict changes it renders at once, so that no trusted picture outlasts its trust.
 
         Args:
             result: The newer registration.
@@ -56,6 +59,9 @@ class Drawing:
         self._scene = Scene(self._model, checked_result(result))
         self._layers.show(self._scene, DEFORMED, self._names)
         self._hud.stale = True
+        if result.trusted != self._trusted:
+            self._trusted = result.trusted
+            self._plotter.render()
 
     def remove(self) -> None:
         """Take all that was drawn out of the plotter."""
@@ -64,7 +70,7 @@ class Drawing:
 
     def _paint(self, canvas: Canvas) -> None:
         scene, renderer, pane, em = self._scene, self._layers.renderer, canvas.whole, canvas.em
-        assert scene.result
+        assert scene.result is not None
         if not scene.result.trusted:
             canvas.banner(scene.result.reason)
         if scales := colour_scales(scene, self._layers.drawn):

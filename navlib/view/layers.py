@@ -51,7 +51,7 @@ def available_layers(scene: Scene) -> list[str]:
         "truth": scene.truth and "tumours" in present,
         "ellipsoids": scene.result,
         "uncertainty": scene.result,
-        "completion": scene.result and scene.result.completion,
+        "completion": scene.result is not None and scene.result.completion,
         "labels": scene.model.sites[0],
     }
     return [name for name in LAYERS if name in present or conditions.get(name)]
@@ -162,7 +162,7 @@ class Layers:
         elif name == "uncertainty":
             shapes[0].place(scene.place(surface, stage), style.RADIUS.colours(scene.radii))
         elif name == "completion":
-            assert scene.result and scene.result.completion
+            assert scene.result is not None and scene.result.completion
             shapes[0].place(scene.result.completion.points, scene.completion_scale.colours(scene.completion_errors))
             shapes[0].shade_dots()
         elif name == "ellipsoids":

@@ -45,7 +45,7 @@ def save_picture(
 
 
 def paint_overlay(scene: Scene) -> Canvas:
-    assert scene.result
+    assert scene.result is not None
     canvas, (width, height) = Canvas(SIZE, EM), SIZE
     canvas.fill(canvas.whole, style.BACKGROUND)
     top = 0 if scene.result.trusted else round(canvas.banner(scene.result.reason))

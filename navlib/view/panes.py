@@ -25,7 +25,9 @@ class Panes:
     def __init__(self, viewer: ViewState, *, off_screen: bool) -> None:
         self.viewer, count = viewer, len(viewer.panes)
         self._scenes = {
-            pane: Scene(viewer.model, pane.result, truth=viewer.truth) for pane in viewer.panes if pane.result
+            pane: Scene(viewer.model, pane.result, truth=viewer.truth)
+            for pane in viewer.panes
+            if pane.result is not None
         }
         self.plotter = new_plotter(off_screen, shape=(1, count + 2), window_size=list(viewer.size))
         self.plotter.set_background(style.BACKGROUND)
@@ -144,7 +146,11 @@ class Panes:
             fit_viewport(renderer, box, canvas.whole)
             canvas.fill(box, None, style.RULE)
             settled = pane.stage is not None or stage == DEFORMED
-            title = pane.title if pane.title and settled else _stage_name(stage if scene.result else PREOPERATIVE)
+            title = (
+                pane.title
+                if pane.title and settled
+                else _stage_name(stage if scene.result is not None else PREOPERATIVE)
+            )
             canvas.heading(box, title, pane.caption if pane.caption and settled else scene.caption(stage))
             zoom = pixels_per_mm(renderer, box)
             layers.resize(canvas.em, zoom)

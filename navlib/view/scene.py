@@ -35,7 +35,7 @@ class Scene:
         truth: Truth | None = None,
     ) -> None:
         self.model, self.result, self.truth = model, result, truth
-        if result and not np.array_equal(result.organ.lattice.nodes, model.organ.lattice.nodes):
+        if result is not None and not np.array_equal(result.organ.lattice.nodes, model.organ.lattice.nodes):
             raise NavlibError("These results are of different organs. View each organ's results on their own.")
         if capture is None:
             self.capture = (
@@ -82,16 +82,18 @@ class Scene:
     @cached_property
     def radii(self) -> Floats:
         """The 95% error radius at each vertex of the organ."""
-        assert self.result
+        assert self.result is not None
         return self.result.error_radius(self.model.surface.vertices)
 
     @cached_property
     def ellipsoids(self) -> tuple[Floats, Floats]:
         """Centres, and the matrices that take a unit sphere to each 95% region: of the sites, or through the organ."""
-        assert self.result
+        assert self.result is not None
         names, points = self.model.sites
         points = points if names else self.model.organ.probes[:SPARE_SITES]
-        variances, axes = np.linalg.eigh(self.result.covariance(points))
+        covariances = self.result.covariance(points)
+        bounded = np.isfinite(covariances).all(axis=(1, 2))
+        points, (variances, axes) = points[bounded], np.linalg.eigh(covariances[bounded])
         return self.result.warp(points), CHI_95 * axes * np.sqrt(variances)[:, None] @ axes.mT
 
     @cached_property
@@ -101,7 +103,10 @@ class Scene:
         if not names or self.result is None:
             return list(zip(names, points, strict=True))
         if self.result.trusted:
-            names = [f"{name} (±{r:.1f} mm)" for name, r in zip(names, self.result.error_radius(points), strict=True)]
+            bounds = (
+                f"±{radius:.1f} mm" if radius < np.inf else "no bound" for radius in self.result.error_radius(points)
+            )
+            names = [f"{name} ({bound})" for name, bound in zip(names, bounds, strict=True)]
         return list(zip(names, self.result.warp(points), strict=True))
 
     @property
@@ -111,7 +116,7 @@ class Scene:
     @cached_property
     def completion_errors(self) -> Floats:
         """Each completed point's distance from the true surface if that is known, or else its expected error."""
-        assert self.result and self.result.completion
+        assert self.result is not None and self.result.completion
         completion, surface = self.result.completion, self.model.surface
         if self.truth is None:
             return completion.errors
@@ -120,7 +125,7 @@ class Scene:
     @cached_property
     def axes(self) -> Floats:
         """Rows that point right, up and at the eye, in a view that faces the capture with the head at the top."""
-        rotation = self.result.rigid[:3, :3] if self.result else np.eye(3)
+        rotation = self.result.rigid[:3, :3] if self.result is not None else np.eye(3)
         up, towards = rotation[:, 2], -rotation[:, 1]
         if len(self.capture):
             offset = np.median(self.capture, axis=0) - self.place(self.model.surface, RIGID).mean(axis=0)

@@ -115,7 +115,7 @@ class ViewState:
         self.go_to(0)
 
     def _register(self, pairs: Floats) -> Registration:
-        assert self.result and self.result.capture is not None
+        assert self.result is not None and self.result.capture is not None
         result = self.result
         completer = result.completer if result.completer in NAMES else "auto"  # a network is not stored with its result
         sensor = result.given.sensor if result.given else None  # the other hints led to the result that is being mended

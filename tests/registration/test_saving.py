@@ -40,7 +40,7 @@ def answers(result, case):
 @pytest.mark.parametrize("kind", ["plain", "rich", "tracked", "untrusted"])
 def test_a_loaded_result_gives_the_same_answers(kind, liver, case, result, rich, tmp_path):
     original = {"plain": result, "rich": rich, "untrusted": replace(result, reason="Ça ne va pas.")}.get(kind)
-    original = original or navlib.Tracker(liver, result).update(case.cloud + 1)
+    original = navlib.Tracker(liver, result).update(case.cloud + 1) if original is None else original
     original.save(tmp_path / "a.result")
     np.testing.assert_equal(answers(navlib.Registration.load(tmp_path / "a.result"), case), answers(original, case))
 

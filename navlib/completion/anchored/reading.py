@@ -74,7 +74,7 @@ def _likelihood(state: State, capture: Capture, moments: Moments) -> tuple[Float
         return (
             np.asarray(part.information)[0, :shape, :shape],
             np.asarray(part.gradient)[0, :shape],
-            surface_report(part),
+            surface_report({"surface": part}),
         )
     # A result does not record how large the fit took those errors to be, so that is estimated again.
     prior = gaussian_prior(state, invert(moments.spread @ moments.spread.T))
@@ -86,7 +86,7 @@ def _likelihood(state: State, capture: Capture, moments: Moments) -> tuple[Float
     return (
         information[:shape, :shape] - absorbed @ information[shape:, :shape],
         gradient[:shape] - absorbed @ gradient[shape:],
-        surface_report(part),
+        surface_report({"surface": part}),
     )
 
 

@@ -94,13 +94,13 @@ def score(
                 worst_mm=float(errors.max()),
                 seen_mm=float(errors[seen].mean()) if seen.any() else None,
                 hidden_mm=None if seen.all() else float(errors[~seen].mean()),
-                trusted=result.trusted if result else None,
-                coverage=coverage(result, trial.targets, trial.truth) if result else None,
+                trusted=result.trusted if result is not None else None,
+                coverage=coverage(result, trial.targets, trial.truth) if result is not None else None,
                 seconds=fit_seconds + seconds + own_seconds + warp_seconds,
                 method_seconds=own_seconds + warp_seconds,
                 estimated_visible=fitted.diagnostics.seen,
                 estimated_noise=fitted.diagnostics.noise,
-                refusal=OVERRULED if completion and result and not result.completion else refusal,
+                refusal=OVERRULED if completion and result is not None and not result.completion else refusal,
                 fre_mm=target_registration_error(moved_by(label, warp, model), patient) if len(model) else None,
             )
             yield name, label, figures

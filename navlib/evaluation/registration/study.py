@@ -22,7 +22,7 @@ from navlib.evaluation.registration.store import Store, code_digest, digest
 from navlib.io.files import FilePath, input_file, reading
 from navlib.registration.answers import METHODS, Completer
 
-BUILT_IN = (NONE, "elastic", "anchored", TRUTH)
+BUILT_IN = (NONE, "elastic", "anatomical", "anchored", TRUTH)
 
 Choice = Completer | FilePath
 

@@ -4,7 +4,7 @@ A captured point y of view v, seen from c at the angle θ to the optical axis, i
 
     y' = Tᵥ (c + (y - c) exp(-scale + bowing ln cos θ))
 
-and a stylus's tip may lie a constant offset outside the surface. Most sensors are well calibrated and a few are far off,
+and a stylus's tip may lie a constant offset outside the surface. Most sensors are calibrated and a few are far off,
 so each of the three numbers has a prior of two Gaussians. The views' corrections Tᵥ share one learned variance.
 """
 
@@ -19,6 +19,7 @@ from navlib.arrays import Floats, Indices
 from navlib.registration.capture import Capture
 from navlib.registration.state import TWIST, State
 from navlib.registration.term import NormalEquations
+from navlib.registration.terms.correspondence import Matches
 
 SCALE, BOWING, OFFSET, VIEWS = "scale", "bowing", "offset", "views"
 MOST_VIEWS = 12  # more are corrected in groups of consecutive ones
@@ -46,9 +47,11 @@ class Mixture(NamedTuple):
 
 
 PRIORS = {SCALE: Mixture(0.008, 0.04, 0.15), BOWING: Mixture(0.05, 0.5, 0.05), OFFSET: Mixture(0.3, 2.5, 0.2)}
+USUAL_DEPTH_ERROR_MM = 1.0
 # Without the camera's position a wrong scale can be noticed, but not undone.
 UNPLACED_SCALE = Mixture(0.002, 0.06, 0.02)
-SHARPER = {SCALE: 3.0, BOWING: 3.0, OFFSET: 8.0}
+# The surface overstates its information on these numbers less than on the shape, by these factors.
+SHARPER = {SCALE: 2.0, BOWING: 2.0, OFFSET: 8.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,34 +60,42 @@ class SensorModel:
     rays: Floats  # from each point's camera, or from the capture's middle if that is unknown
     obliquities: Floats  # -ln cos θ
     views: Indices  # whose correction each point takes
+    groups: Indices  # whose correction each of the capture's views takes
     pivots: Floats  # that each view turns about
+    placed: bool  # whether the rays start at the cameras
     priors: Mapping[str, Mixture]
     deviations: Mapping[str, Floats]
 
     @classmethod
-    def of(cls, capture: Capture) -> "SensorModel":
+    def of(cls, capture: Capture, stylus: bool) -> "SensorModel":
         points, cameras = capture.points, capture.cameras
         views = np.zeros(len(points), int) if capture.views is None else capture.views
         origins, obliquities = np.broadcast_to(points.mean(axis=0), points.shape), np.zeros(len(points))
-        priors = {OFFSET: PRIORS[OFFSET]} if capture.is_stylus else {SCALE: UNPLACED_SCALE}
+        placed, pixels = all(cameras) or capture.sensor is not None, all(camera and camera.width for camera in cameras)
         if all(cameras):
             frames = np.array([camera.camera_to_world for camera in cameras if camera])[views]
-            origins, priors = frames[:, :3, 3], priors if capture.is_stylus else {SCALE: PRIORS[SCALE]}
-            if all(camera and camera.width for camera in cameras):
-                rays = points - origins
-                obliquities = np.log(np.linalg.norm(rays, axis=1) / np.vecdot(rays, frames[:, :3, 2]))
-                priors[BOWING] = PRIORS[BOWING]
-        elif capture.sensor is not None and not capture.is_stylus:
-            origins, priors = np.broadcast_to(capture.sensor, points.shape), {SCALE: PRIORS[SCALE]}
+            origins = frames[:, :3, 3]
+        elif capture.sensor is not None:
+            origins = np.broadcast_to(capture.sensor, points.shape)
+        rays = points - origins
+        ranges = np.sqrt(np.vecdot(rays, rays))
+        # A camera that is made to stand far off is calibrated to about as many millimetres as a near one.
+        usual = min(PRIORS[SCALE].usual, USUAL_DEPTH_ERROR_MM / ranges.mean())
+        priors = {SCALE: PRIORS[SCALE]._replace(usual=usual) if placed else UNPLACED_SCALE}
+        if pixels:
+            obliquities, priors[BOWING] = np.log(ranges / np.vecdot(rays, frames[:, :3, 2])), PRIORS[BOWING]
+        elif stylus:
+            priors = {OFFSET: PRIORS[OFFSET]}
         deviations = {name: np.array([prior.faulty]) for name, prior in priors.items()}
 
         count = min(len(cameras), MOST_VIEWS)
-        views = views * count // len(cameras)
+        groups = np.arange(len(cameras)) * count // len(cameras)
+        views = groups[views]
         members = views == np.arange(count)[:, None]
         pivots = members @ (origins if all(cameras) else points) / members.sum(axis=1, keepdims=True).clip(1)
         if count > 1:
             deviations[VIEWS] = np.tile(2 * VIEW_DEVIATIONS, count)
-        return cls(points, points - origins, obliquities, views, pivots, priors, deviations)
+        return cls(points, rays, obliquities, views, groups, pivots, placed, priors, deviations)
 
     def corrected(self, state: State) -> Floats:
         """The points, as the first hypothesis has them."""
@@ -101,10 +112,19 @@ class SensorModel:
         motions[:, :3, 3] += self.pivots - np.vecdot(motions[:, :3, :3], self.pivots[:, None])
         return motions
 
-    def columns(self, state: State, normals: Floats, shares: Floats, rows: Indices, twists: Floats) -> Floats:
-        """The Jacobian's columns for these unknowns, given each point's share of its row and the rows' twist columns."""
+    def view_shifts(self, state: State) -> Floats:
+        """(views, 3) how far each view's correction moves its middle."""
+        if VIEWS not in self.deviations:
+            return np.zeros((1, 3))
+        members = self.views == np.arange(len(self.pivots))[:, None]
+        middles = (members @ self.points / members.sum(axis=1, keepdims=True).clip(1))[:, None]
+        return (poses.apply(self.view_corrections(state), middles) - middles)[members.any(axis=1), 0]
+
+    def columns(self, state: State, matches: Matches, shares: Floats, rows: Indices, twists: Floats) -> Floats:
+        """The Jacobian's columns for these unknowns, from each point's share of its row and the twist's columns."""
         rotation = state.poses[0, :3, :3]
-        along = shares * np.vecdot(self.rays @ rotation, normals)
+        # Rays to the model, and not to the noisy points: or shrinking the capture would pass for a better fit.
+        along = shares * (np.vecdot(self.rays @ rotation, matches.normals[0]) - matches.residuals[0])
         slopes = {SCALE: along, BOWING: along * self.obliquities, OFFSET: shares}
         columns = [np.bincount(rows, slopes[name])[:, None] for name in self.priors]
         if VIEWS in self.deviations:

@@ -8,9 +8,9 @@ from navlib.arrays import Floats, Mask
 from navlib.registration.settings import Level
 from navlib.registration.state import TWIST, State
 from navlib.registration.term import Linearisation, Term, normal_equations
-from navlib.registration.terms.surface import FAR_MM, Matches
+from navlib.registration.terms.correspondence import FAR_MM, Matches
 
-CORRELATED_REGIONS = 100.0  # that share one error: the hidden side counts as about a dozen points
+REGIONS_TO_AN_ERROR = 100.0  # the hidden side counts as about a dozen points
 KERNEL_SCALE_MM = 8.0
 PAIR_DAMPING = 0.1
 
@@ -27,7 +27,7 @@ class CompletedSurfaceTerm(Term):
     def linearise(self, state: State, level: Level) -> Linearisation:
         matches = Matches.find(state, self.points, level, np.full((len(state), 3), FAR_MM), np.zeros(len(state)))
         deviations = self.errors * (1 + matches.squared_gaps / (KERNEL_SCALE_MM + self.errors) ** 2)
-        weights = ~self.seen[matches.regions] / (CORRELATED_REGIONS * deviations**2)
+        weights = ~self.seen[matches.regions] / (REGIONS_TO_AN_ERROR * deviations**2)
         jacobians, means, totals, rows = matches.pooled(state, weights)
         counts = np.array([np.bincount(row, minlength=totals.shape[1]) for row in rows]).clip(1)
         return Linearisation(

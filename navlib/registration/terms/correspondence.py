@@ -1,12 +1,65 @@
 """Closest-point correspondences from the captured points to the deformed surface, and their means by region."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from navlib import poses
 from navlib._runtime import compiling
 from navlib.arrays import Floats, Indices
+from navlib.registration.settings import Level
+from navlib.registration.state import State
 
+FAR_MM = 1e4
 INDEX_MASK = np.int32(2047)  # a region's index rides in the low bits of its squared distance
 kernel = compiling.kernel(fastmath=True, error_model="numpy")
+
+
+class Matches(NamedTuple):
+    """Each point's closest point on the deformed surface, in the model's axes, with a row for each hypothesis."""
+
+    arms: Floats  # from the organ's centre to the point
+    regions: Indices
+    normals: Floats
+    residuals: Floats  # signed, along the normal
+    squared_gaps: Floats  # to the closest sample
+    sample_area: float  # a sample's tangent plane stands for the surface only as far as the next sample
+
+    @classmethod
+    def find(cls, state: State, points: Floats, level: Level, viewpoints: Floats, penalties: Floats) -> "Matches":
+        """Surface that faces away from a hypothesis's viewpoint costs up to its penalty more, in mm²."""
+        organ, samples = state.organ, state.organ.samples
+        local = poses.apply_inverse(state.poses, points).astype(np.float32)
+        region_count = min(level.regions or samples.region_count, samples.region_count)
+        regions, normals, residuals, gaps = match(
+            local,
+            organ.modes.displacements(state.weights),
+            viewpoints.astype(np.float32),
+            penalties.astype(np.float32),
+            samples.frames,
+            samples.nodes,
+            samples.weights,
+            samples.nearby[:, :0].copy() if level.coarse else samples.nearby,
+            region_count,
+        )
+        area = organ.solid.area / (region_count if level.coarse else len(samples.points))
+        return cls(local - organ.centre.astype(np.float32), regions, normals, residuals, gaps, area)
+
+    @property
+    def squared_distances(self) -> Floats:
+        return np.maximum(self.residuals**2, self.squared_gaps - self.sample_area)
+
+    def beyond(self, offsets: Floats) -> "Matches":
+        """The same, measured from a surface that lies these (n, 1) distances outside the organ's."""
+        residuals = self.residuals - offsets.astype(np.float32)
+        return self._replace(residuals=residuals, squared_gaps=self.squared_gaps - self.residuals**2 + residuals**2)
+
+    def pooled(
+        self, state: State, inlier_weights: Floats, views: Indices | None = None
+    ) -> tuple[Floats, Floats, Floats, Indices]:
+        """For each region seen, the Jacobian's row, the mean residual and the total weight; and each point's row."""
+        views = np.zeros(inlier_weights.shape[1], int) if views is None else views
+        return pool(*self[:4], inlier_weights.astype(np.float32), state.organ.region_modes, state.free_modes, views)
 
 
 @kernel

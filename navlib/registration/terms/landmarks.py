@@ -13,7 +13,7 @@ from navlib.registration.term import Linearisation, Report, Term, normal_equatio
 OUTLIER_DEVIATIONS = 4.0
 POINT_COST = 15.0  # one point that misses by far weighs about as much as a clear lead of the surface
 SEARCH_POINTS = 8
-OFF_LINE_MM = 10.0
+KERNEL_DEVIATIONS, COST_DEVIATIONS = 3.0, 5.0  # the scales of the weights in the fit, and of the cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,11 @@ class LandmarkTerm(Term):
         modes, deviation = state.organ.modes_at(points), max(self.deviation, level.kernel_scale / 2)
         misses = goals - state.warp(points, modes)
         squared = np.vecdot(misses, misses)
-        precisions = (deviation * (1 + squared / (3 * deviation) ** 2)) ** -2.0
+        precisions = (deviation * (1 + squared / (KERNEL_DEVIATIONS * deviation) ** 2)) ** -2.0
         equations = normal_equations(state.jacobians(points, modes), misses, precisions)
         return Linearisation(*equations, self._cost(squared), report=self._report(np.sqrt(squared)))
 
-    def cost(self, state: State, level: Level) -> Floats:
+    def search_cost(self, state: State, level: Level) -> Floats:
         points, goals = self.pairs[:SEARCH_POINTS].swapaxes(0, 1)
         return self._cost(np.sum((goals - state.warp(points)) ** 2, axis=2))
 
@@ -41,15 +41,14 @@ class LandmarkTerm(Term):
         return poses.best_fit(*self.pairs.swapaxes(0, 1))[None] if len(self.pairs) >= 3 else super().propose()
 
     def _cost(self, squared: Floats) -> Floats:
-        return POINT_COST * np.log1p(squared / (5 * self.deviation) ** 2).sum(axis=1)
+        return POINT_COST * np.log1p(squared / (COST_DEVIATIONS * self.deviation) ** 2).sum(axis=1)
 
     def _report(self, residuals: Floats) -> Report:
         limit = OUTLIER_DEVIATIONS * self.deviation
         inliers = residuals <= limit
-        held, missed = self.pairs[inliers[0], 0], int(np.sum(~inliers[0]))
+        missed = int(np.sum(~inliers[0]))
         reason = (
             f"{missed} of {len(self.pairs)} landmarks lie over {limit:.0f} mm from their partners. "
             "Check their pairing, units and frames, and pick them again."
         )
-        off_line = len(held) >= 3 and np.linalg.svdvals(held - held.mean(axis=0))[1] > OFF_LINE_MM
-        return Report(residuals, inliers, reason if 2 * missed >= len(self.pairs) else "", fixes_pose=bool(off_line))
+        return Report(residuals, inliers, reason if 2 * missed >= len(self.pairs) else "")

@@ -14,6 +14,7 @@ from navlib.simulation.sampling import unit
 
 HINT_COST = 40.0  # the most that a hint adds to a rival's cost
 POINTS = 8
+AVERTED = 0.25  # the mean cosine away from the sensor at which a pose pays all of that
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,9 @@ class InitialPoseTerm(Term):
         equations = normal_equations(jacobians, misses, agreement[:, None] / self.deviation**2)
         return Linearisation(*equations, HINT_COST * (1 - agreement), overstatement=None)
 
-    def cost(self, state: State, level: Level) -> Floats:
-        return HINT_COST * (1 - self._compare(state)[1])
+    def search_cost(self, state: State, level: Level) -> float:
+        """Nothing: the pose is ranked in any case, and a wrong one must not prune the right one."""
+        return 0.0
 
     def propose(self) -> Floats:
         return self.pose[None]
@@ -50,4 +52,4 @@ class LineOfSightTerm(Term):
 
     def linearise(self, state: State, level: Level) -> Linearisation:
         towards = unit(self.direction) @ state.poses[:, :3, :3]
-        return Linearisation(cost=HINT_COST * np.clip(-4 * np.vecdot(state.block(FACING, 3), towards), 0, 1))
+        return Linearisation(cost=HINT_COST * np.clip(-1 / AVERTED * np.vecdot(state.block(FACING, 3), towards), 0, 1))

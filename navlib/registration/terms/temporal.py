@@ -63,5 +63,5 @@ class TemporalTerm(Term):
             np.einsum("nii->ni", firm)[:, TWIST:] += inertia
             gradient[:, TWIST:] -= inertia * (state.weights - self.last_weights)
         cost = np.log1p(squared / slack2) @ strength / 2
-        report = Report(np.sqrt(squared), squared < RELEASE_MM**2, fixes_pose=True)
+        report = Report(np.sqrt(squared), squared < RELEASE_MM**2)
         return Linearisation(information, gradient, cost, overstatement=None, report=report, damping=firm - information)

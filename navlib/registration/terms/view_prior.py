@@ -18,10 +18,11 @@ from navlib.registration.terms.surface import FACING
 from navlib.simulation.sampling import unit
 
 POINTS = 12
-CONCENTRATION = 5.0  # of the von Mises-Fisher distribution of the facing direction
-VISIBILITY_WEIGHT = 2.0  # how many independent looks at the visibility a capture's points amount to
+CONCENTRATION = 2.5  # of the von Mises-Fisher distribution of the facing direction
+VISIBILITY_WEIGHT = 1.5  # how many independent looks at the visibility a capture's points amount to
+PLAUSIBLE_ODDS = 1 / 6  # views likelier than this cost alike, so that none draws a small capture to itself
 ANYWHERE = 0.03  # the share of captures that are not taken as in an operation
-COST_PER_NAT = 4.0
+COST_PER_NAT = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class ViewPriorTerm(Term):
     name: str = "view"
 
     def linearise(self, state: State, level: Level) -> Linearisation:
-        return Linearisation(cost=-COST_PER_NAT * np.log(self._odds(state) + ANYWHERE))
+        return Linearisation(cost=-COST_PER_NAT * np.log(1 - 1 / (1 + self._odds(state) / PLAUSIBLE_ODDS) + ANYWHERE))
 
     def as_in_surgery(self, state: State) -> float:
         """The probability that the first hypothesis is a view from an operation, from even odds."""
