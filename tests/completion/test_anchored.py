@@ -20,8 +20,8 @@ from navlib.simulation.dataset import Dataset
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sampling import random_pose, sample_inside
 from navlib.simulation.scenarios import SURGICAL
-from navlib.simulation.sensors import Sensor, capture
-from navlib.simulation.simulator import Simulator
+from navlib.simulation.simulator import Recipe, Simulator
+from navlib.simulation.theatre import record
 
 SHIPPED = files("navlib.demo") / "weights" / "liver_anchored.npz"
 TINY = completion.Effort(simulations=20, rehearsals=8, steps=4)
@@ -34,12 +34,12 @@ def shipped():
 
 @pytest.fixture(scope="module")
 def cases(liver):
-    """Narrow captures of new deformations, on a finer lattice than training's: a cloud, its pose, and the truth."""
-    simulator, targets, made = Simulator(liver.solid), sample_inside(liver.solid, 100, 5), []
+    """Stylus strokes of new operations, on a finer lattice than training's: the anatomical fit, and the truth."""
+    simulator, targets, made = Simulator(liver.solid, anatomy=liver.anatomy), sample_inside(liver.solid, 100, 5), []
     for seed in range(16):
-        deformation = simulator.deform(seed)
-        seen = capture(deformation.warp(liver.solid.vertices), liver.solid.faces, Sensor(0.22), seed, deformation.front)
-        result = navlib.register(liver, seen.cloud, initial=seen.pose @ deformation.rigid, completer=None)
+        deformation = simulator.deform(seed, Recipe("anatomical"))
+        seen = record(liver.solid, liver.anatomy, deformation.warp(liver.solid.vertices), "stylus", seed)
+        result = navlib.register(liver, seen.capture, initial=seen.pose @ deformation.rigid)
         made.append((result, lambda points, s=seen, d=deformation: poses.apply(s.pose, d.warp(points)), targets))
     return made
 

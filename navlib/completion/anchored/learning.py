@@ -39,7 +39,7 @@ LIVER_KINDS = (*3 * ["anatomical"], *SURGICAL)  # one load in six is at random, 
 LINEAR_SOLVES = 2  # for each finite element simulation
 MINUTES = 5.0
 MINUTE_LIMITS = (0.1, 100.0)
-PER_MINUTE = (240, 400, 200)  # simulations, rehearsals and steps that two cores do, together with the validation
+PER_MINUTE = (240, 340, 200)  # simulations, rehearsals and steps that two cores do, together with the validation
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Training examples: a simulated deformation, a capture of it by some sensor, and the real fit of that capture."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from navlib.model.expectations import Expectations
 from navlib.model.modes import PATCH_COUNT, TYPICAL_MM
 from navlib.model.organ import Organ
 from navlib.registration.capture import Capture, thin
-from navlib.registration.fitting import fit_deformable, rank
+from navlib.registration.method import solve
 from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
+from navlib.registration.settings import Level, Settings
+from navlib.registration.state import State
+from navlib.registration.term import Linearisation, Term
 from navlib.simulation.dataset import Dataset, StoredDeformation
 from navlib.simulation.sampling import log_uniform, sample_inside, smooth_field
 from navlib.simulation.sensors import Noise, Sensor, capture
@@ -38,6 +42,20 @@ def random_sensor(rng: np.random.Generator) -> Sensor:
     return Sensor(visible, int(log_uniform(rng, 1000, 4000)), noise, holes, instrument, strays, pose="none")
 
 
+@dataclass(frozen=True, eq=False)
+class _Start(Term):
+    """Proposes a pose. Unlike `initial` it is no evidence, so the truth stays out of the fit."""
+
+    pose: Floats
+    name: str = "start"
+
+    def propose(self) -> Floats:
+        return self.pose[None]
+
+    def linearise(self, state: State, level: Level) -> Linearisation:
+        return Linearisation()
+
+
 class Rehearsal(NamedTuple):
     organ: Organ
     capture: Capture
@@ -46,9 +64,8 @@ class Rehearsal(NamedTuple):
 
     def fit(self, expectations: Expectations | None) -> tuple[Problem, Registration]:
         """It starts near the truth, since no pose is learned."""
-        problem = Problem(self.organ, self.capture, expectations=expectations)
-        ranking = rank(problem, self.start[None])
-        return problem, Registration.of(problem, fit_deformable(problem, ranking.best), ranking)
+        problem = Problem(self.organ, self.capture, Settings(searches=()), (_Start(self.start),), expectations)
+        return problem, solve(problem)
 
 
 class Rehearsals:
