@@ -18,6 +18,7 @@ class Subject(StrEnum):
 
 class Completer(StrEnum):
     anchored = "anchored"
+    anatomical = "anatomical"
     msenet = "msenet"
     adapointr = "adapointr"
     elastic = "elastic"
@@ -26,9 +27,9 @@ class Completer(StrEnum):
 def demo(
     subject: Annotated[Subject, typer.Argument(help="Register a liver, or complete an aneurysm.")] = Subject.liver,
     completer: Annotated[
-        Completer | None, typer.Option(help="Default: anchored, or elastic for a --model that has learned none.")
+        Completer | None, typer.Option(help="Default: anchored; for a --model, the best that it has.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another case, view and pose.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Other cases, views and poses.")] = 0,
     picture: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write this PNG, and open no window, as with no display.")
     ] = None,
@@ -79,6 +80,8 @@ def _liver(
     capture: Path | None,
     capture_units: str | None,
 ) -> bool:
+    from navlib.completion import ElasticCompleter
+    from navlib.completion.choosing import choose_completer, completer_name
     from navlib.demo import liver
     from navlib.io import read_cloud
     from navlib.view import Viewer
@@ -86,12 +89,14 @@ def _liver(
     cloud = read_cloud(capture, units=capture_units) if capture else None
     if model:
         organ = options.load_or_prepare(model, label, units, None)
-        completer = name = str(name or ("anchored" if organ.learned else "elastic"))
+        completer = name = name or completer_name(
+            "auto", choose_completer("auto", organ, "elastic") or ElasticCompleter(organ)
+        )
     else:
         name = str(name or "anchored")
         completer, organ = liver.shipped_completer(name), liver.built_in_organ()  # type: ignore[assignment]
     if cloud is None:
-        viewer = liver.compare(liver.simulate_operation(organ, seed), completer, name)
+        viewer = liver.compare(liver.typical_trial(organ, seed, completer), completer, name)
     else:
         viewer = Viewer(navlib.register(organ, cloud, completer=completer))
     assert viewer.result is not None
