@@ -34,7 +34,7 @@ from navlib.registration.trust import SMALL_VIEW, misfit_reason, sensor_reason, 
 
 FRAME_POINTS = 2_000
 COMPARED_POINTS = 200
-LEAP_MM = 10.0  # of the surface seen, from one frame to the next
+LEAP_MM = 10.0  # of the surface seen, from one frame to the nextTRACKED_ERROR = 0.85
 # The organ counts as found after one clear fit, or once most of the last few searches were trusted.
 CLEAR_SUSPICION = 0.6
 SEARCH_MEMORY, CONFIRMATIONS, USUAL_SHARE = 8, 3, 0.75
@@ -122,7 +122,9 @@ class Tracker:
     def _follow(self, problem: Problem, track: Track) -> Registration:
         settings = problem.settings
         # The pose is known from the last frame, so the prior on views adds nothing.
-        local = replace(problem, expectations=None)
+        # A rival explanation, unlike the fit's own spread, is not widened, so a frame must expect less error.
+        limits = replace(self._settings, max_expected_error=TRACKED_ERROR * self._settings.max_expected_error)
+        local = replace(problem, expectations=None, given_settings=limits)
         solution = follow(local, track)
         state, seen = solution.state, surface_report(solution.linearisations).seen
         small = seen_share(self.organ, seen) < SMALL_VIEW

@@ -14,6 +14,7 @@ from navlib.errors import NavlibError
 from navlib.io import arguments
 from navlib.io.clouds import Source, View, one_position, read_views
 from navlib.io.conventions import MAX_MM
+from navlib.simulation.sampling import unit
 
 MIN_POINTS = 30
 MAX_POINTS = 20_000_000
@@ -26,6 +27,7 @@ STRAY_SPACING = 2.2  # times the usual distance to the last neighbour
 PACKING = 1.4  # the area around a keypoint, over its squared distance from the next
 AREA_KEYPOINTS, STROKE_KEYPOINTS = 24, 300
 STROKE_SHARE = 0.4
+SAME_SIDE = 0.5  # the least cosine between a camera's direction and their mean
 DENSE_POINTS = 2_000  # a capture with as many is taken for a camera's
 RADIUS_LIMITS_MM = (3.0, 2_000.0)
 
@@ -69,6 +71,15 @@ class Capture:
         kept, ends = fair_sample(cloud, count), np.cumsum([len(view.points) for view in views])
         owners = np.searchsorted(ends, kept, side="right") if len(views) > 1 else None
         return cls(cloud[kept], one_position(views), cameras=tuple(view.camera for view in views), views=owners)
+
+    @cached_property
+    def viewpoint(self) -> Floats | None:
+        """The sensor, or the cameras' mean position if they all look from much the same side."""
+        if self.sensor is not None or not all(self.cameras):
+            return self.sensor
+        positions = np.array([camera.position for camera in self.cameras if camera])
+        directions = unit(positions - self.points.mean(axis=0))
+        return positions.mean(axis=0) if (directions @ unit(directions.mean(axis=0))).min() > SAME_SIDE else None
 
     @cached_property
     def keypoints(self) -> Floats:

@@ -15,7 +15,7 @@ from navlib.registration.term import Linearisation, NormalEquations, Term, inver
 # Degrees of freedom of the Student priors: few for each patch's load, which makes the loads sparse, and many for s.
 LOAD_FREEDOM = 0.05
 SIZE_FREEDOM = 60.0
-KIND_FREEDOM = 1.0
+KIND_FREEDOM = 0.3
 # The simulations' loads are not all that happens in an operation, so they give only a part of the prior.
 ANATOMICAL_SHARE = 0.55
 ANATOMICAL_FLOOR_MM = 0.03  # on every mode, for what linear simulations leave out
@@ -102,6 +102,8 @@ class LoadPrior(Term):
         covariance.flat[:: len(covariance) + 1] += self.organ.modes.unexplained + 1e-5 * covariance.diagonal()
         covariance *= self.size**2
         if self.expectations:
+            # How far the organ has gone along the mean is unknown too: one on a bench has not started.
+            covariance += np.outer(self.expectations.mean, self.expectations.mean) * self.expected_share**2
             covariance += np.tensordot(self.kind_shares.astype(np.float32), self.expectations.scatters, 1)
             covariance.flat[:: len(covariance) + 1] += ANATOMICAL_FLOOR_MM**2 * self.kind_shares.sum()
         return invert(covariance)

@@ -47,8 +47,8 @@ class Problem:
             terms.append(InitialPoseTerm(capture.initial, settings.initial_error))
         if len(capture.landmarks):
             terms.append(LandmarkTerm(capture.landmarks, settings.landmark_error))
-        if capture.sensor is not None:
-            terms.append(LineOfSightTerm(capture.sensor - capture.keypoints.mean(axis=0)))
+        if capture.viewpoint is not None:
+            terms.append(LineOfSightTerm(capture.viewpoint - capture.keypoints.mean(axis=0)))
         if self.view_prior:
             terms.append(self.view_prior)
         return *terms, *self.own_terms

@@ -148,8 +148,8 @@ class SurfaceTerm(Term):
 
     def _viewpoints(self, state: State) -> tuple[Floats, Floats]:
         """Where the organ was seen from, and how surely from there alone, so that no thin lobe matches inside out."""
-        if self.capture.sensor is not None:
-            return poses.apply_inverse(state.poses, self.capture.sensor[None])[:, 0], np.ones(len(state))
+        if self.capture.viewpoint is not None:
+            return poses.apply_inverse(state.poses, self.capture.viewpoint[None])[:, 0], np.ones(len(state))
         facing = state.block(FACING, 3)
         return state.organ.centre + FAR_MM * facing, np.interp(np.linalg.norm(facing, axis=1), ONE_SIDED, (0, 1))
 
