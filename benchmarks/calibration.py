@@ -1,4 +1,4 @@
-"""Error, coverage and trust on fresh simulations, and how often a wrong organ or scale is trusted.
+"""Error, coverage and trust on fresh simulations with a theatre's faults, and how often a wrong organ or scale is trusted.
 
 python -m benchmarks.calibration [MODEL ...] [--phantoms N] [--deformations N]
 """
@@ -9,9 +9,11 @@ import numpy as np
 from tqdm import tqdm
 
 import navlib
-from benchmarks.cases import SENSORS, coverage, simulated_cases, true_solids
+from benchmarks.cases import SENSORS, simulated_cases, true_solids
+from benchmarks.faults import FAULTS
 
 FAILED_MM = 10
+KINDS = (*SENSORS, *FAULTS)
 
 
 def scaled(cloud, scale):
@@ -25,23 +27,25 @@ def main():
     parser.add_argument("--deformations", type=int, default=10)
     arguments = parser.parse_args()
     solids = true_solids(arguments.models, arguments.phantoms)
-    total = len(solids) * arguments.deformations * len(SENSORS)
+    total = len(solids) * arguments.deformations * len(KINDS)
 
     cases, rows = [], []
-    for case in tqdm(simulated_cases(solids, arguments.deformations), total=total, disable=None):
-        result = navlib.register(case.organ, case.cloud)
-        predicted = np.sqrt(np.trace(result.covariance(case.targets), axis1=1, axis2=2)).mean()
-        error = case.error(result.warp(case.targets))
+    for case in tqdm(simulated_cases(solids, arguments.deformations, KINDS), total=total, disable=None):
+        result = navlib.register(case.organ, case.cloud, **case.hints)
+        errors = np.linalg.norm(result.warp(case.targets) - case.truth, axis=1)
         cases.append(case)
-        rows.append((error, result.trusted, coverage(result, case.targets, case.truth), predicted))
+        rows.append((errors, result.error_radius(case.targets), np.full(len(errors), result.trusted)))
 
-    print("capture    cases  mean mm  median mm  trusted  silent  coverage  predicted / true (the last two if trusted)")
-    for kind in SENSORS:
-        error, trusted, covered, predicted = np.array(rows)[[case.kind == kind for case in cases]].T
-        ok = trusted > 0
-        print(f"{kind:10} {len(error):5} {error.mean():8.2f} {np.median(error):10.2f} {ok.sum():8}", end="")
-        calibration = f"{covered[ok].mean():9.2f} {predicted[ok].mean() / error[ok].mean():8.2f}" if ok.any() else ""
-        print(f" {np.sum(error[ok] > FAILED_MM):7} {calibration}")
+    print("capture          cases  mean mm  trusted  silent   within  beyond two  radius (the last three if trusted)")
+    for kind in KINDS:
+        errors, radii, trusted = np.array(rows)[[case.kind == kind for case in cases]].swapaxes(0, 1)
+        print(f"{kind:16} {len(errors):5} {errors.mean():8.2f}", end="")
+        errors, radii = errors[trusted[:, 0] > 0], radii[trusted[:, 0] > 0]
+        print(f" {len(errors):8} {np.sum(errors.mean(axis=1) > FAILED_MM):7}", end="")
+        if len(errors):
+            print(f" {np.mean(errors < radii):8.1%} {np.mean(errors > 2 * radii):11.2%} {radii.mean():7.1f}", end="")
+        print()
+    cases = [case for case in cases if case.kind in SENSORS]
 
     # Built-in livers are variations of one shape, so only a given model counts as another patient's.
     strangers = list(dict.fromkeys(case.organ for case in cases))[: len(arguments.models)]

@@ -9,7 +9,6 @@ from scipy import ndimage
 import navlib
 from benchmarks.faults import FAULTS
 from navlib import poses
-from navlib.evaluation.registration.scoring import coverage as coverage
 from navlib.io import read_model
 from navlib.simulation.phantom import liver_phantom
 from navlib.simulation.sampling import sample_inside

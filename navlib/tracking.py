@@ -34,7 +34,8 @@ from navlib.registration.trust import SMALL_VIEW, misfit_reason, sensor_reason, 
 
 FRAME_POINTS = 2_000
 COMPARED_POINTS = 200
-LEAP_MM = 10.0  # of the surface seen, from one frame to the nextTRACKED_ERROR = 0.85
+LEAP_MM = 10.0  # of the surface seen, from one frame to the next
+TRACKED_ERROR = 0.77  # of the expected error that a registration may have
 # The organ counts as found after one clear fit, or once most of the last few searches were trusted.
 CLEAR_SUSPICION = 0.6
 SEARCH_MEMORY, CONFIRMATIONS, USUAL_SHARE = 8, 3, 0.75

@@ -1,6 +1,6 @@
 """The optimiser's three uses in a registration: to rank many starts, to fit the best in full, and to fit rigidly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from navlib.registration.search import distinct
 from navlib.registration.settings import Level
 from navlib.registration.state import State
 from navlib.registration.term import Term
+from navlib.registration.terms.calibration import BOWING, RANGE_BOWING
 from navlib.registration.terms.surface import surface_report
 from navlib.registration.unexplained import Unexplained
 
 SAME_MM = 8.0
 FIRST_SCALE = 2.0  # times the last kernel scale, which the fit reaches half way
+RANGE_COST = 3.0  # the prior against ranges in place of depths
 LOBE_SCALES = 10, 6.8, 4.6, 3.2, 2.2, 1.5, 1, 1  # times the same
 LOBE_AREA = 0.005  # the unexplained share of the organ's area that may be a lobe
 LOBE_LOADS = 2.0  # times the prior variance that each patch is given anew
@@ -88,6 +90,30 @@ def follow_lobe(problem: Problem, solution: Solution) -> Solution:
     after, spread = surface_report(followed.linearisations), float(before.spread[0])
     closer = after.mismatch(spread)[0] < before.mismatch(spread)[0]
     return followed if closer and Unexplained.of(after).areas.sum() < LOBE_LEFT * area else solution
+
+
+def fit_as_ranges(problem: Problem, solution: Solution, starts: Floats) -> tuple[Solution, Ranking] | None:
+    """The fit of depth images that hold ranges in place of depths, if that explains them clearly better.
+
+    It bends them so far that the fit, which starts from no bowing, would take it for deformation.
+    """
+    as_ranges = {BOWING: np.ones((1, 1))}
+    points = problem.surface.sensor.corrected(replace(solution.state, blocks=as_ranges))
+    ranking = rank(replace(problem, capture=replace(problem.capture, points=points)), starts)
+    other = fit_deformable(problem, replace(ranking.best, blocks={**ranking.best.blocks, **as_ranges}))
+    level, prior = (
+        problem.settings.ranking[-1].level,
+        EvenPrior(problem.settings.typical_deformation, problem.expectations),
+    )
+    spread = float(surface_report(solution.linearisations).spread[0])
+    costs = [
+        level.independent_points * surface_report(each.linearisations).mismatch(spread, level.model_error)
+        + prior.linearise(
+            replace(each.state, weights=each.state.weights[:, : level.modes]).freed(level.modes), level
+        ).cost
+        for each in (solution, other)
+    ]
+    return (other, ranking) if costs[1] + RANGE_COST < costs[0] and other.state.blocks[BOWING] > RANGE_BOWING else None
 
 
 def fit_rigid(problem: Problem, start: State, steps: int) -> Solution:

@@ -5,11 +5,14 @@ import numpy as np
 from navlib._runtime.blas import one_blas_thread
 from navlib.errors import NavlibError
 from navlib.io.arguments import checked_pose
-from navlib.registration.fitting import fit_deformable, follow_lobe, rank
+from navlib.registration.fitting import fit_as_ranges, fit_deformable, follow_lobe, rank
 from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
 from navlib.registration.search import search_poses
+from navlib.registration.terms.calibration import BOWING
 from navlib.registration.trust import pose_in_doubt
+
+TIGHT = 0.65  # of the expected error that is trusted: a depth image that fits so well holds no ranges
 
 
 @one_blas_thread()
@@ -30,8 +33,16 @@ def solve(problem: Problem) -> Registration:
     for search in searches or (None,):
         found = search_poses(problem, search) if search else proposed[:0]
         ranking = rank(problem, np.concatenate([earlier, proposed, found]))
-        result = Registration.of(problem, follow_lobe(problem, fit_deformable(problem, ranking.best)), ranking)
+        solution = follow_lobe(problem, fit_deformable(problem, ranking.best))
+        result = Registration.of(problem, solution, ranking)
         if result.trusted or not pose_in_doubt(result.diagnostics, problem.settings):
             break
         earlier = ranking.states.poses
+    tight = result.trusted and result.diagnostics.expected_error < TIGHT * problem.settings.max_expected_error
+    if (
+        BOWING in problem.surface.sensor.priors
+        and not tight
+        and (other := fit_as_ranges(problem, solution, ranking.states.poses))
+    ):
+        return Registration.of(problem, *other)
     return result

@@ -236,12 +236,12 @@ class Settings:
     max_deformation: float = 14.0
     max_strain: float = 0.7
     min_lead: float = 15.0
-    max_expected_error: float = 9.0
+    max_expected_error: float = 10.0
     max_oversize: float = 2.5
     max_scale_error: float = 0.08
     max_offset: float = 5.0
     max_buried: float = 400.0
-    max_suspicion: float = 0.55
+    max_suspicion: float = 0.53
 
     spring_strength: float = 0.06
     frame_change: float = 3.0

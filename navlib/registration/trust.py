@@ -7,12 +7,12 @@ import numpy as np
 from navlib.registration.diagnostics import Diagnostics
 from navlib.registration.settings import Settings
 from navlib.registration.term import Report
+from navlib.registration.terms.calibration import RANGE_BOWING
 
 LOOSE_MM = 0.5
 BROAD_MISFITS = 4 / 3  # times `max_misfit`: the limit over zones, where a stylus has too few points for regions
 CONTESTED_LEAD = 30.0
 SMALL_VIEW = 0.22  # of the zones: about a sixth of the area, since zones at the rim count whole
-RANGE_BOWING = 0.5
 # From which a corrected error of the sensor is worth a note.
 NOTED_SCALE, NOTED_OFFSET_MM, NOTED_SHIFT_MM = 0.015, 1.5, 2.5
 
@@ -86,13 +86,9 @@ def suspicion(figures: Diagnostics, limits: Settings) -> float:
 
 def distrust(figures: Diagnostics, reports: Collection[Report], limits: Settings) -> str:
     """The first reason not to rely on a result, or an empty string."""
-    sensor, misfit = sensor_reason(figures, limits), misfit_reason(figures, limits)
-    # A fit that is loose for any other cause bends the sensor's numbers too.
-    if (
-        reason := (sensor or misfit)
-        if figures.misfit <= limits.max_misfit and figures.buried <= limits.max_buried
-        else misfit
-    ):
+    # A fit that is loose for another cause bends the sensor's numbers too, so that cause is named first.
+    loose = figures.misfit > limits.max_misfit or figures.buried > limits.max_buried
+    if reason := ("" if loose else sensor_reason(figures, limits)) or misfit_reason(figures, limits):
         return reason
     for report in reports:
         if report.reason:

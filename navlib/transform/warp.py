@@ -33,7 +33,7 @@ class Warp:
     @classmethod
     def of(cls, organ: Organ, pose: Floats, displacements: Floats | None = None) -> "Warp":
         """Rigid, without displacements."""
-        moves = np.zeros_like(organ.lattice.nodes) if displacements is None else displacements
+        moves = np.zeros_like(organ.lattice.nodes) if displacements is None else displacements.astype(float)
         return cls(organ.lattice, moves, pose, organ.tissue)
 
     def forward(self, points: Floats) -> Floats:

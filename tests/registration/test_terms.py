@@ -14,8 +14,10 @@ from navlib.registration.optimiser import TWIST_PRECISION, optimise
 from navlib.registration.posterior import error_radius
 from navlib.registration.prior import LOAD_FREEDOM, SIZE_FREEDOM, EvenPrior, LoadPrior, gaussian_prior
 from navlib.registration.problem import Problem
+from navlib.registration.terms.completion import CompletedPairsTerm
+from navlib.registration.terms.correspondence import Matches
 from navlib.registration.terms.landmarks import LandmarkTerm
-from navlib.registration.terms.surface import Matches
+from navlib.registration.terms.pose_prior import InitialPoseTerm
 from navlib.registration.terms.temporal import Springs, TemporalTerm
 from navlib.simulation.sampling import random_pose
 
@@ -151,8 +153,9 @@ def test_landmarks_alone_give_the_least_squares_pose(liver, state):
 def test_the_covariance_and_the_radius_are_those_of_samples_of_the_posterior(liver, result):
     posterior, rng, points = result.posterior, np.random.default_rng(4), liver.probes[:5]
     alone = replace(result, posterior=replace(posterior, rivals=posterior.state, rival_shares=np.ones(1)))
+    widening = (liver.lattice.interpolation(points) @ posterior.widening)[:, None]
     draws = posterior.state[np.zeros(4000, int)].freed(None).stepped(rng.normal(size=(4000, 174)) @ posterior.root.T)
-    errors = draws.warp(points) - result.warp(points) + posterior.blur * rng.normal(size=(4000, 5, 3))
+    errors = widening * (draws.warp(points) - result.warp(points)) + posterior.blur * rng.normal(size=(4000, 5, 3))
     covariance = alone.covariance(points)
     sampled = np.einsum("nki,nkj->kij", errors, errors) / 4000
     assert np.all(np.abs(sampled - covariance) < 0.08 * covariance.trace(axis1=1, axis2=2)[:, None, None])
@@ -200,7 +203,12 @@ def test_a_users_term_reaches_the_ranking_the_covariance_and_trust(liver, case, 
 
 @pytest.mark.parametrize(
     ("linearisation", "message"),
-    [(Linearisation(gradient=np.ones(6)), "gradient the shape"), (Linearisation(cost=np.nan), "NaN")],
+    [
+        (Linearisation(gradient=np.ones(6)), "gradient the shape"),
+        (Linearisation(cost=np.nan), "NaN"),
+        (Linearisation(1e3), "information the shape"),
+        (Linearisation(report=Report(np.ones(5), np.ones(5, bool))), "a row for each"),
+    ],
 )
 def test_a_faulty_term_is_named(liver, case, linearisation, message):
     faulty = type("Faulty", (Term,), {"name": "mine", "linearise": lambda *_: linearisation})
@@ -216,7 +224,16 @@ def test_settings_ablate_the_search_the_prior_and_trust(liver, case, result):
     assert case.error(register(turned, searches=())) > 20 > 5 > case.error(register(turned))
     assert len(np.unique(register(sparse_loads=False).posterior.load_variances)) == 2
     assert result.trusted and "expected error" in register(max_expected_error=0.1).reason
-    for wrong in ({"searches": ()}, {"fit_steps": 0}, {"kernel_scale": "2"}, {"ranking": ()}, {"searches": [1]}):
+    for wrong in (
+        {"searches": ()},
+        {"fit_steps": 0},
+        {"kernel_scale": "2"},
+        {"ranking": ()},
+        {"sparse_loads": "no"},
+        {"min_inliers": 50},
+        {"kernel_scale": np.inf},
+        {"searches": [1]},
+    ):
         with pytest.raises(navlib.NavlibError, match="setting"):
             register(**wrong)
 
@@ -226,3 +243,34 @@ def test_views_stay_apart_with_their_cameras(case):
     capture = Capture.read([case.cloud[:1000], (case.cloud[1000:] - case.seen.sensor, pose)])
     assert capture.cameras[0] is None and np.array_equal(capture.cameras[1].position, case.seen.sensor)
     assert set(map(tuple, capture.points[capture.views == 0])) == set(map(tuple, case.cloud[:1000]))
+
+
+def test_landmarks_are_judged_on_the_answer_that_is_given(liver, case):
+    pairs = np.stack([case.targets[:6], case.truth(case.targets[:6])], axis=1)
+    rigid = navlib.register(liver, case.cloud, landmarks=pairs, method="rigid")
+    np.testing.assert_allclose(rigid.reports["landmarks"].residuals, rigid.landmark_residuals, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["landmarks", "initial", "pairs"])
+def test_a_point_terms_gradient_is_the_slope_of_its_squares(liver, state, name):
+    """Near its goals each is a sum of squares, with the weight that it states."""
+    points, near = liver.samples.points[:8].astype(float), state.poses[0] @ poses.turned(np.full(6, 1e-3), liver.centre)
+    state, goals = replace(state, weights=state.weights / 100), poses.apply(near, points)
+    term, weight = {
+        "landmarks": (LandmarkTerm(np.stack([points, goals], axis=1), 2.0), 1 / 4),
+        "initial": (InitialPoseTerm(near, 25.0), 1 / 625),
+        "pairs": (CompletedPairsTerm(points, goals), 1.0),
+    }[name]
+    expected = -slopes(lambda at: np.sum((at.warp(points) - goals) ** 2, axis=(1, 2)) / 2, state, COLUMNS)
+    np.testing.assert_allclose(term.linearise(state, Level()).gradient[:, COLUMNS] / weight, expected, 0.03, 0.02)
+
+
+def test_a_users_term_proposes_poses_and_brings_unknowns(liver, case):
+    class Proposing(Shifted):
+        def propose(self):
+            return case.pose[None]
+
+    term = Proposing(case.targets[:8], case.truth(case.targets[:8]) + (3, 0, 0))
+    result = navlib.register(liver, case.cloud, terms=[term], settings=navlib.Settings(searches=()))
+    assert case.error(result) < 3
+    np.testing.assert_allclose(result.unknowns["shifted"], (3, 0, 0), atol=1.2)

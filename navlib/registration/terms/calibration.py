@@ -24,6 +24,7 @@ from navlib.registration.terms.correspondence import Matches
 SCALE, BOWING, OFFSET, VIEWS = "scale", "bowing", "offset", "views"
 MOST_VIEWS = 12  # more are corrected in groups of consecutive ones
 VIEW_DEVIATIONS = np.repeat([0.01, 1.5], 3)  # radians and mm: an optical tracker with its hand-eye calibration
+RANGE_BOWING = 0.5  # from which an image is taken to hold ranges
 VIEW_FREEDOM = 3.0
 
 
