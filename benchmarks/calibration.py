@@ -1,4 +1,4 @@
-"""Error, coverage and trust on fresh simulations with a theatre's faults, and how often a wrong organ or scale is trusted.
+"""Error, coverage and trust under a theatre's simulated faults, and how often a wrong organ or scale is trusted.
 
 python -m benchmarks.calibration [MODEL ...] [--phantoms N] [--deformations N]
 """

@@ -20,7 +20,7 @@ from navlib.registration.answers import Completer, complete, expected_by
 from navlib.registration.capture import MIN_POINTS, Capture, check_usable
 from navlib.registration.diagnostics import RIVAL_MM, seen_share
 from navlib.registration.fitting import Ranking, fit_deformable
-from navlib.registration.following import Track, follow, rank_against_rigid_motion
+from navlib.registration.following import Track, follow, rank_against_rigid_motion, scale_drift
 from navlib.registration.method import solve
 from navlib.registration.prior import LoadPrior
 from navlib.registration.problem import Problem, checked_terms
@@ -35,10 +35,10 @@ from navlib.registration.trust import SMALL_VIEW, misfit_reason, sensor_reason, 
 FRAME_POINTS = 2_000
 COMPARED_POINTS = 200
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next
-TRACKED_ERROR = 0.77  # of the expected error that a registration may have
-# The organ counts as found after one clear fit, or once most of the last few searches were trusted.
-CLEAR_SUSPICION = 0.6
-SEARCH_MEMORY, CONFIRMATIONS, USUAL_SHARE = 8, 3, 0.75
+TRACKED_ERROR = 0.77  # of `max_expected_error`: much of a frame's is a rival's gap, which has no margin of safety
+# The organ counts as found after one clear fit, or after a few that are mostly sound. Both are shares of the limit.
+CLEAR_SUSPICION, USUAL_SUSPICION = 0.65, 0.9
+SEARCH_MEMORY, CONFIRMATIONS = 8, 3
 
 _UNCONFIRMED = "The organ is not confirmed yet. Hold the view, or show more of it, and check the patient's model."
 _EMPTY = "The frame shows too few points, so this is the last known position. Clear the view of the organ."
@@ -76,7 +76,8 @@ class Tracker:
         self._name, self._expectations = completer_name(completer, self._completer), expected_by(self._completer, organ)
         self._track: Track | None = None
         self._units_confirmed = False
-        self._verdicts: deque[bool] = deque(maxlen=SEARCH_MEMORY)
+        self._frame_settings = replace(settings, max_expected_error=TRACKED_ERROR * settings.max_expected_error)
+        self._suspicions: deque[float] = deque(maxlen=SEARCH_MEMORY)
         if not settings.searches and (start is None or (isinstance(start, Registration) and not start.trusted)):
             raise NavlibError("The settings have no search, so the tracker needs a trusted `start`.")
         if isinstance(start, Registration):
@@ -112,43 +113,43 @@ class Tracker:
     def _search(self, problem: Problem) -> Registration:
         """With the first search alone, since the next frame brings another chance."""
         found = solve(replace(problem, given_settings=replace(self._settings, searches=self._settings.searches[:1])))
-        self._verdicts.append(found.trusted)
+        self._suspicions.append(suspicion(found.diagnostics, problem.settings) / problem.settings.max_suspicion)
+        if not found.trusted:
+            return found
         # Given frame after frame, another patient's organ would pass once by chance.
-        clear = suspicion(found.diagnostics, problem.settings) < CLEAR_SUSPICION * problem.settings.max_suspicion
-        usual = sum(self._verdicts) >= max(CONFIRMATIONS, USUAL_SHARE * len(self._verdicts))
-        if found.trusted and not (usual or clear):
-            return replace(found, reason=_UNCONFIRMED)
-        return self._found_again(problem, found) if found.trusted else found
+        usual = np.median(self._suspicions) if len(self._suspicions) >= CONFIRMATIONS else np.inf
+        if self._suspicions[-1] < CLEAR_SUSPICION or usual < USUAL_SUSPICION:
+            return self._found_again(problem, found)
+        return replace(found, reason=_UNCONFIRMED)
 
     def _follow(self, problem: Problem, track: Track) -> Registration:
-        settings = problem.settings
         # The pose is known from the last frame, so the prior on views adds nothing.
-        # A rival explanation, unlike the fit's own spread, is not widened, so a frame must expect less error.
-        limits = replace(self._settings, max_expected_error=TRACKED_ERROR * self._settings.max_expected_error)
-        local = replace(problem, expectations=None, given_settings=limits)
-        solution = follow(local, track)
+        local = replace(problem, expectations=None, given_settings=self._frame_settings)
+        solution, scale = follow(local, track), self.organ.scale
         state, seen = solution.state, surface_report(solution.linearisations).seen
         small = seen_share(self.organ, seen) < SMALL_VIEW
         ranking = rank_against_rigid_motion(local, solution, track.rival) if small else Ranking.alone(state)
-        followed = Registration.of(local, solution, ranking)
-        figures, held, moves = (
-            followed.diagnostics,
-            track.springs.hold(state),
-            _apart(state, track.state)[seen[:COMPARED_POINTS]],
-        )
-        if (
-            (doubt := misfit_reason(figures, settings) or sensor_reason(figures, settings))
-            or not len(moves)
-            or moves.mean() > self.organ.scale * LEAP_MM
-        ):
+        followed = Registration.of(local, solution, ranking, track.widening)
+        figures = replace(followed.diagnostics, oversize=scale_drift(solution, track))
+        doubt = misfit_reason(figures, local.settings) or sensor_reason(figures, local.settings)
+        moves = _apart(state, track.state)[seen[:COMPARED_POINTS]]
+        if doubt or not len(moves) or moves.mean() > scale * LEAP_MM:
             found = solve(replace(problem, capture=replace(problem.capture, initial=self._last.rigid)))
-            elsewhere = _apart(found.posterior.state, state).mean() > self.organ.scale * RIVAL_MM
-            if found.trusted and (doubt or elsewhere or not held):
+            held, elsewhere = track.springs.hold(state), _apart(found.posterior.state, state).mean() > scale * RIVAL_MM
+            # A frame that has changed size is not the one that was registered, unless its scale can be corrected.
+            drifted = abs(figures.oversize) > local.settings.max_oversize and problem.capture.viewpoint is None
+            if (
+                found.trusted
+                and (doubt or elsewhere or not held)
+                and not (drifted and not elsewhere and not misfit_reason(figures, local.settings))
+            ):
                 return self._found_again(problem, found)
             if doubt or not held or (elsewhere and found.diagnostics.misfit < figures.misfit):
                 return replace(self._last, reason=_LOST + (doubt or _UNSURE))
         self._track = track.after(solution, ranking.states[-1:], figures)
-        self._last = replace(followed, completer="anatomical" if track.prior.expectations else "none")
+        self._last = replace(
+            followed, diagnostics=figures, completer="anatomical" if track.prior.expectations else "none"
+        )
         return self._last
 
     def _found_again(self, problem: Problem, fitted: Registration) -> Registration:
@@ -167,7 +168,10 @@ class Tracker:
         if known:
             prior = LoadPrior.for_view(organ, problem.settings, np.zeros(organ.samples.region_count, bool))
             self._track = replace(
-                Track.starting_at(self._last, self._settings, None), prior=prior, springs=Springs.tied(rest, 0)
+                Track.starting_at(self._last, self._settings, None),
+                prior=prior,
+                first_prior=prior,
+                springs=Springs.tied(rest, 0),
             )
 
 

@@ -27,8 +27,10 @@ class Completer(Protocol):
 
 
 def expected_by(completer: Completer | None, organ: Organ) -> Expectations | None:
-    """What a completer knows before the fit, if it has the method `expectations(organ)`."""
-    return completer.expectations(organ) if completer and hasattr(completer, "expectations") else None
+    """What is known before the fit: the organ's own expectations, unless the completer has a method that gives others."""
+    if completer is None:
+        return None
+    return completer.expectations(organ) if hasattr(completer, "expectations") else organ.expectations
 
 
 @one_blas_thread()  # or a completer's last digits would depend on what other threads are doing

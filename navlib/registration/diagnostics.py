@@ -108,7 +108,12 @@ def _oversize(solution: Solution, sensor: SensorModel) -> float:
     if sensor.placed or SCALE not in sensor.priors:
         return 0.0
     estimate, variance = sensor.likelihood(SCALE, solution.equations)
-    return float(estimate / np.sqrt(variance / SIZE_SHARPNESS + (MODEL_SIZE_ERROR / solution.state.organ.scale) ** 2))
+    return in_deviations(estimate, variance, MODEL_SIZE_ERROR / solution.state.organ.scale)
+
+
+def in_deviations(size: float, variance: float, model_error: float) -> float:
+    """An estimate of the capture's logarithmic size, over its standard deviation."""
+    return float(size / np.sqrt(variance / SIZE_SHARPNESS + model_error**2))
 
 
 def _is_breathing(state: State, shifts: Floats) -> bool:

@@ -7,15 +7,15 @@ import numpy as np
 
 from navlib.arrays import Floats
 from navlib.model.expectations import Expectations
-from navlib.registration.diagnostics import Diagnostics
+from navlib.registration.diagnostics import Diagnostics, in_deviations
 from navlib.registration.fitting import Ranking, fit_rigid
-from navlib.registration.optimiser import Solution, optimise
+from navlib.registration.optimiser import Solution, assemble, optimise
 from navlib.registration.prior import LoadPrior
 from navlib.registration.problem import Problem
 from navlib.registration.result import Registration
 from navlib.registration.settings import Level, Settings, fitted_to_organ
 from navlib.registration.state import State
-from navlib.registration.terms.calibration import PRIORS, SensorModel
+from navlib.registration.terms.calibration import PRIORS, SCALE, SensorModel
 from navlib.registration.terms.surface import FACING, SurfaceTerm, surface_report
 from navlib.registration.terms.temporal import Springs, TemporalTerm
 from navlib.registration.terms.view_prior import ViewPriorTerm
@@ -40,12 +40,14 @@ class Track:
     misfit: float
     inliers: float
     calibration: Mapping[str, Floats]  # the prior deviations of the sensor's errors
+    first_prior: LoadPrior  # before any frame had taught it
+    widening: Floats  # of the start, whose errors on the hidden side stay
 
     @classmethod
     def starting_at(cls, result: Registration, settings: Settings, expectations: Expectations | None) -> "Track":
         """From here on, the loads to explain are those that are added to this shape."""
         organ, state, figures = result.organ, result.posterior.state, result.diagnostics
-        if result.method == "elastic" and result.completion:
+        if result.method == "elastic" and result.completion and not np.array_equal(result.rigid, state.poses[0]):
             weights = organ.modes.weights_of(result.transform.displacements)
             state = replace(state, poses=result.transform.pose[None], weights=weights[None])
         (response,), _ = organ.modes.linear_response(state.weights)
@@ -69,6 +71,8 @@ class Track:
             figures.misfit,
             figures.inliers,
             calibration,
+            prior,
+            result.posterior.widening.clip(1),
         )
 
     def after(self, solution: Solution, rival: State, figures: Diagnostics) -> "Track":
@@ -79,7 +83,17 @@ class Track:
         )
         assert isinstance(surface, SurfaceTerm) and isinstance(prior, LoadPrior)
         springs = self.springs if self.springs.hold(state) else Springs.tied(state, figures.expected_error)
-        return Track(state, prior, springs, rival, figures.misfit, figures.inliers, surface.sensor.deviations)
+        return Track(
+            state,
+            prior,
+            springs,
+            rival,
+            figures.misfit,
+            figures.inliers,
+            surface.sensor.deviations,
+            self.first_prior,
+            self.widening,
+        )
 
 
 def follow(problem: Problem, track: Track) -> Solution:
@@ -105,6 +119,21 @@ def follow(problem: Problem, track: Track) -> Solution:
         return optimise(terms, state, [level, level], first)
     levels = level.annealed(settings.kernel_scale * np.array(JUMP_SCALES))
     return optimise(terms, state, [replace(each, learn=number > 1) for number, each in enumerate(levels)])
+
+
+def scale_drift(solution: Solution, track: Track) -> float:
+    """In deviations, how much larger the frame is than the fit took it to be.
+
+    Loads that are learned frame by frame would soak up a slow drift, so this is a score test under the first prior.
+    """
+    surface, state = solution.terms["surface"], solution.equations.state
+    assert isinstance(surface, SurfaceTerm)
+    sensor = replace(surface.sensor, deviations={**surface.sensor.deviations, SCALE: np.array([PRIORS[SCALE].faulty])})
+    parts = solution.linearisations["surface"], track.first_prior.linearise(state, Level())
+    estimate, variance = sensor.likelihood(
+        SCALE, assemble([replace(surface, sensor=sensor), track.first_prior], parts, state, Level())
+    )
+    return in_deviations(estimate - solution.state.block(SCALE, 1).item(), variance, 0.0)
 
 
 def rank_against_rigid_motion(problem: Problem, solution: Solution, rival: State) -> Ranking:

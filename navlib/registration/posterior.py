@@ -48,12 +48,18 @@ class Posterior:
 
     @classmethod
     def of(
-        cls, solution: Solution, ranking: Ranking, unexplained: Unexplained, answer: Warp, settings: Settings
+        cls,
+        solution: Solution,
+        ranking: Ranking,
+        unexplained: Unexplained,
+        answer: Warp,
+        settings: Settings,
+        least_widening: Floats | float,
     ) -> "Posterior":
         equations, surface = solution.equations, surface_report(solution.linearisations)
         prior, shape = solution.terms["prior"], slice(TWIST + solution.state.free_modes)
         assert isinstance(prior, LoadPrior)
-        factors = widening(surface, prior, unexplained, answer.displacements)
+        factors = widening(surface, prior, unexplained, answer.displacements).clip(least_widening)
         if any(np.ndim(part.information) and part.overstatement for part in list(solution.linearisations.values())[1:]):
             factors = factors.clip(1)  # Landmarks and their like are no surer than they say.
         return cls(

@@ -77,10 +77,12 @@ class Registration:
     completer: str = "none"
 
     @classmethod
-    def of(cls, problem: Problem, solution: Solution, ranking: Ranking) -> "Registration":
+    def of(
+        cls, problem: Problem, solution: Solution, ranking: Ranking, least_widening: Floats | float = 0.0
+    ) -> "Registration":
         """The result of a deformable fit, trusted or not."""
         transform, unexplained = solution.state.transform(), Unexplained.of(surface_report(solution.linearisations))
-        posterior = Posterior.of(solution, ranking, unexplained, transform, problem.settings)
+        posterior = Posterior.of(solution, ranking, unexplained, transform, problem.settings, least_widening)
         expected_error = posterior.expected_error(transform)
         diagnostics = diagnose(solution, ranking, unexplained, transform.displacements, expected_error)
         surface = solution.terms["surface"]

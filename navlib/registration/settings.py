@@ -241,7 +241,7 @@ class Settings:
     max_scale_error: float = 0.08
     max_offset: float = 5.0
     max_buried: float = 400.0
-    max_suspicion: float = 0.53
+    max_suspicion: float = 0.48
 
     spring_strength: float = 0.06
     frame_change: float = 3.0

@@ -58,7 +58,7 @@ def sensor_reason(figures: Diagnostics, limits: Settings) -> str:
         )
     if abs(figures.oversize) > limits.max_oversize or abs(np.log(figures.scale)) > limits.max_scale_error:
         return (
-            f"The capture is {'larger' if figures.scale > 1 else 'smaller'} than this organ. {_CHECK_MODEL}, and check "
+            f"The capture is {'larger' if (figures.oversize or figures.scale - 1) > 0 else 'smaller'} than this organ. {_CHECK_MODEL}, and check "
             "the sensor's calibration. A few percent of wrong depth scale are corrected if `sensor` is given."
         )
     if abs(figures.offset) > limits.max_offset:

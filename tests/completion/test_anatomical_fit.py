@@ -10,15 +10,17 @@ from navlib.registration.terms.view_prior import ViewPriorTerm
 from navlib.simulation.sampling import sample_inside
 from navlib.simulation.sensors import Sensor, capture
 from navlib.simulation.simulator import Recipe, Simulator
-from navlib.simulation.theatre import record
+from navlib.simulation.theatre import Errors, record
 
 
 def test_the_default_lowers_the_error_in_operations(liver):
     simulator, targets = Simulator(liver.solid, 16.0, anatomy=liver.anatomy), sample_inside(liver.solid, 100, 0)
     errors = []
-    for seed in range(10):
+    for seed in range(16):
         deformation = simulator.deform(seed, Recipe(kinds="anatomical"))
-        seen = record(liver.solid, liver.anatomy, deformation.warp(liver.solid.vertices), "stylus", seed)
+        seen = record(
+            liver.solid, liver.anatomy, deformation.warp(liver.solid.vertices), "stylus", seed, Errors(lift=0, press=0)
+        )
         results = [navlib.register(liver, seen.capture, completer=choice) for choice in (None, "auto")]
         truth = poses.apply(seen.pose, deformation.warp(targets))
         errors.append([np.linalg.norm(result.warp(targets) - truth, axis=1).mean() for result in results])

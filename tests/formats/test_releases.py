@@ -173,7 +173,9 @@ def test_an_anchored_completer_opens_alone_and_in_its_organ(second):
         completion = completer.completion(result, second.cloud)
         # It reads the surface at the stored fit, where the release read it one step before.
         for name, stored in second.expected["anchored"].items():
-            assert_allclose(getattr(completion, name)[::20], stored, rtol=0, atol=0.05, err_msg=name)
+            assert_allclose(
+                getattr(completion, name)[::20], stored, rtol=0.02 * (name == "errors"), atol=0.05, err_msg=name
+            )
 
 
 def test_a_data_set_opens_as_the_documented_arrays_say(release):

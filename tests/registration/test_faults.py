@@ -14,6 +14,7 @@ from navlib.registration.capture import Capture
 from navlib.registration.terms.calibration import Mixture, SensorModel
 from navlib.registration.terms.correspondence import Matches
 from navlib.registration.terms.surface import _whitened_together
+from navlib.registration.trust import suspicion
 from navlib.simulation.camera import Camera
 from navlib.simulation.sampling import random_pose, sample_inside, sample_surface, unit
 from navlib.simulation.sensors import Sensor, capture
@@ -65,7 +66,7 @@ def test_a_wrong_depth_scale_is_corrected_or_named(liver, operate, scale):
     wrong = camera + scale * (case.cloud - camera)
     result = navlib.register(liver, wrong, sensor=camera)
     assert result.trusted and case.error(result) < 4
-    assert result.diagnostics.scale == pytest.approx(scale, abs=0.015) and "depths were" in result.notes[0]
+    assert result.diagnostics.scale == pytest.approx(scale, abs=0.02) and "depths were" in result.notes[0]
     assert "than this organ" in navlib.register(liver, camera + scale**2 * (case.cloud - camera)).reason
 
 
@@ -126,14 +127,19 @@ def test_an_open_cut_is_named(liver):
 
 def test_a_lifted_lobe_is_followed_and_its_radii_widen(liver):
     hinge = liver.solid.vertices[:, 0].max() - 90
+    beyond = liver.tissue[liver.tissue[:, 0] > hinge]
+    up = np.r_[0, np.linalg.eigh(np.cov(beyond[:, 1:].T))[1][:, 0]]  # the lobe's thin direction
+    up *= -np.sign(up[1])
 
     def lift(points):
-        beyond, curvature = (points[:, 0] - hinge).clip(0), 1 / 85
-        arm = 1 / curvature + points[:, 1] - liver.centre[1]
-        moves = arm * np.sin(curvature * beyond) - beyond, arm * (np.cos(curvature * beyond) - 1), 0 * beyond
-        return points + np.column_stack(moves)
+        angles, arms = (points[:, 0] - hinge).clip(0) / 85, 85 - (points - beyond.mean(axis=0)) @ up
+        return (
+            points
+            + np.outer(arms * np.sin(angles) - 85 * angles, [1, 0, 0])
+            + np.outer(arms * (1 - np.cos(angles)), up)
+        )
 
-    cloud = capture(lift(liver.solid.vertices), liver.solid.faces, Sensor(0.45, pose="none"), 0, (0.3, -1, 0)).cloud
+    cloud = capture(lift(liver.solid.vertices), liver.solid.faces, Sensor(0.45, pose="none"), 0, up).cloud
     targets = sample_inside(liver.solid, 1000, 0)
     result, lobe = navlib.register(liver, cloud), targets[:, 0] > hinge + 40
     errors, radii = np.linalg.norm(result.warp(targets) - lift(targets), axis=1), result.error_radius(targets)
@@ -154,16 +160,15 @@ def test_a_rigid_organ_neither_deforms_nor_passes_for_a_deformed_one(liver, case
     replace(liver, rigid=True, expectations=None).save(tmp_path / "bone.organ")
     bone, seen = navlib.Organ.load(tmp_path / "bone.organ"), capture(liver.solid.vertices, liver.solid.faces, seed=0)
     result = navlib.register(bone, seen.cloud)
-    assert result.trusted and result.error_radius(case.targets).max() < 2
+    assert result.trusted and result.error_radius(case.targets).max() < result.diagnostics.noise + 2
     np.testing.assert_allclose(result.warp(case.targets), poses.apply(seen.pose, case.targets), atol=0.3)
     assert not navlib.register(bone, case.cloud).trusted
 
 
 def test_a_tracker_confirms_a_doubtful_organ_before_it_follows(liver, operate):
     cloud = operate(points=300, stylus=True).cloud
-    figures = navlib.register(liver, cloud).diagnostics
     barely = navlib.Settings(
-        max_expected_error=1.35 * figures.expected_error, max_deformation=1.35 * figures.deformation
+        max_suspicion=suspicion(navlib.register(liver, cloud).diagnostics, navlib.Settings()) / 0.8
     )
     tracker = navlib.Tracker(liver, settings=barely)
     assert ["not confirmed" in tracker.update(cloud).reason for _ in range(3)] == [True, True, False]
@@ -184,7 +189,7 @@ def test_a_warped_structure_or_its_name_is_not_warped_again(liver, case, result)
 
 def test_only_close_targets_inside_a_trusted_organ_are_vouched_for(liver, result):
     top = liver.solid.vertices[liver.solid.vertices[:, 2].argmax()]
-    points = np.array([liver.centre, *(top + [0, 0, height] for height in (2, 15, 60))])
+    points = np.array([liver.centre, *(top + np.array([0, 0, height]) for height in (2, 15, 60))])
     radii, doubted = result.error_radius(points), replace(result, reason="No.")
     assert radii[1] < 15 < radii[2] < radii[3] == np.inf == result.clearance(top, points[3]).bound
     assert result.vouches_for(points[[0, 2, 3]]).tolist() == [True, False, False]

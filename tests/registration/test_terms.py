@@ -270,7 +270,7 @@ def test_a_users_term_proposes_poses_and_brings_unknowns(liver, case):
         def propose(self):
             return case.pose[None]
 
-    term = Proposing(case.targets[:8], case.truth(case.targets[:8]) + (3, 0, 0))
+    term = Proposing(case.targets[:8], case.truth(case.targets[:8]) + np.array([3, 0, 0]))
     result = navlib.register(liver, case.cloud, terms=[term], settings=navlib.Settings(searches=()))
     assert case.error(result) < 3
     np.testing.assert_allclose(result.unknowns["shifted"], (3, 0, 0), atol=1.2)
