@@ -130,7 +130,8 @@ class Tracker:
         small = seen_share(self.organ, seen) < SMALL_VIEW
         ranking = rank_against_rigid_motion(local, solution, track.rival) if small else Ranking.alone(state)
         followed = Registration.of(local, solution, ranking, track.widening)
-        figures = replace(followed.diagnostics, oversize=scale_drift(solution, track))
+        oversize = max(followed.diagnostics.oversize, scale_drift(solution, track), key=abs)
+        figures = replace(followed.diagnostics, oversize=oversize)
         doubt = misfit_reason(figures, local.settings) or sensor_reason(figures, local.settings)
         moves = _apart(state, track.state)[seen[:COMPARED_POINTS]]
         if doubt or not len(moves) or moves.mean() > scale * LEAP_MM:

@@ -27,7 +27,7 @@ class Completer(Protocol):
 
 
 def expected_by(completer: Completer | None, organ: Organ) -> Expectations | None:
-    """What is known before the fit: the organ's own expectations, unless the completer has a method that gives others."""
+    """What is known before the fit: the organ's expectations, unless the completer has a method that gives others."""
     if completer is None:
         return None
     return completer.expectations(organ) if hasattr(completer, "expectations") else organ.expectations

@@ -26,6 +26,7 @@ JUMP_SCALES = (6.4, 5.2, 4.0, 3.2, 2.4, 2.0, 1.6, 1.2, 1, 1, 1, 1)  # times the 
 RIVAL_POINTS = 100.0  # what a frame counts for
 RIVAL_STEPS = 3
 REFUTED_COST = 15.0
+DRIFT_VARIANCE = 1 / 3  # of that of a registration's scale, since the start shares the model's errors
 JUMP_MM, JUMP_INLIERS = 1.5, 0.1  # the rise in misfit, or the loss of inliers, that shows a jump
 
 
@@ -133,7 +134,8 @@ def scale_drift(solution: Solution, track: Track) -> float:
     estimate, variance = sensor.likelihood(
         SCALE, assemble([replace(surface, sensor=sensor), track.first_prior], parts, state, Level())
     )
-    return in_deviations(estimate - solution.state.block(SCALE, 1).item(), variance, 0.0)
+    corrected = solution.state.block(SCALE, 1).item() if sensor.placed else 0.0
+    return in_deviations(estimate - corrected, DRIFT_VARIANCE * variance, 0.0)
 
 
 def rank_against_rigid_motion(problem: Problem, solution: Solution, rival: State) -> Ranking:

@@ -57,8 +57,9 @@ def sensor_reason(figures: Diagnostics, limits: Settings) -> str:
             "Give depths along the optical axis, and check the intrinsics."
         )
     if abs(figures.oversize) > limits.max_oversize or abs(np.log(figures.scale)) > limits.max_scale_error:
+        size = "larger" if (figures.oversize or figures.scale - 1) > 0 else "smaller"
         return (
-            f"The capture is {'larger' if (figures.oversize or figures.scale - 1) > 0 else 'smaller'} than this organ. {_CHECK_MODEL}, and check "
+            f"The capture is {size} than this organ. {_CHECK_MODEL}, and check "
             "the sensor's calibration. A few percent of wrong depth scale are corrected if `sensor` is given."
         )
     if abs(figures.offset) > limits.max_offset:

@@ -38,4 +38,4 @@ def widening(surface: SurfaceReport, prior: LoadPrior, unexplained: Unexplained,
         - SEEN_RATE * seen / total
         - ANATOMY_RATE * prior.expected_share
     )
-    return GAIN * np.exp(logs)
+    return GAIN * np.exp(logs, dtype=float)

@@ -111,7 +111,7 @@ class SurfaceTerm(Term):
             cost=self._cost(report, level),
             overstatement=1.0 if level.independent_points else overstatement,
             report=report,
-            estimates={FACING: facing},
+            estimates={FACING: facing.astype(float)},
         )
 
     def _whitened(
