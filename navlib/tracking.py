@@ -138,12 +138,9 @@ class Tracker:
             found = solve(replace(problem, capture=replace(problem.capture, initial=self._last.rigid)))
             held, elsewhere = track.springs.hold(state), _apart(found.posterior.state, state).mean() > scale * RIVAL_MM
             # A frame that has changed size is not the one that was registered, unless its scale can be corrected.
-            drifted = abs(figures.oversize) > local.settings.max_oversize and problem.capture.viewpoint is None
-            if (
-                found.trusted
-                and (doubt or elsewhere or not held)
-                and not (drifted and not elsewhere and not misfit_reason(figures, local.settings))
-            ):
+            drifted = problem.capture.viewpoint is None and abs(figures.oversize) > local.settings.max_oversize
+            resized = drifted and abs(found.diagnostics.oversize) > 1
+            if found.trusted and not resized and (doubt or elsewhere or not held):
                 return self._found_again(problem, found)
             if doubt or not held or (elsewhere and found.diagnostics.misfit < figures.misfit):
                 return replace(self._last, reason=_LOST + (doubt or _UNSURE))

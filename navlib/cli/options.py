@@ -175,13 +175,18 @@ def is_organ(path: Path) -> bool:
 
 
 def load_or_prepare(
-    path: Path, label: str | list[str] | None, units: str | None, space: str | None, structures: Sequence[Any] = ()
+    path: Path,
+    label: str | list[str] | None,
+    units: str | None,
+    space: str | None,
+    structures: Sequence[Any] = (),
+    rigid: bool = False,
 ) -> "Organ":
     """The organ that a file holds, or that is made from it."""
     if path.suffix.lower() != ORGAN_SUFFIX and not is_organ(path):
         if sys.stderr.isatty():
             typer.echo("Preparing the organ (the first run also compiles navlib's kernels)...", err=True)
-        return navlib.prepare(path, label=label or None, structures=structures, units=units, space=space)
+        return navlib.prepare(path, label=label or None, structures=structures, units=units, space=space, rigid=rigid)
     if label:
         raise NavlibError(f"{path}: a saved organ has no labels. Give --label to `navlib prepare`.")
     return navlib.Organ.load(path)

@@ -23,6 +23,7 @@ def prepare(
         list[str] | None,
         typer.Option(metavar="FILE|LABEL...", help="More structures to store with the organ. NAME=... names one."),
     ] = None,
+    rigid: Annotated[bool, typer.Option("--rigid", help="The organ cannot deform, as a bone cannot.")] = False,
     learn: Annotated[
         bool, typer.Option("--learn", help="Train this patient's own completer. Slow; run it again to resume.")
     ] = False,
@@ -43,8 +44,8 @@ def prepare(
     if out.exists() and not is_organ_file(out):
         raise navlib.NavlibError(f"{out}: this exists and is no organ file, so it is kept. Give --out another name.")
     if not options.is_organ(model):
-        organ = _with_structures(model, structures or [], reading)
-    elif structures or not learn:
+        organ = _with_structures(model, structures or [], reading, rigid)
+    elif structures or rigid or not learn:
         raise navlib.NavlibError(f"{model}: this organ is prepared already. Give its model, or only --learn.")
     else:
         organ = reading.organ(model)
@@ -61,7 +62,7 @@ def prepare(
         _learn(organ, out, effort)
 
 
-def _with_structures(model: Path, words: list[str], reading: options.ModelReading) -> "Organ":
+def _with_structures(model: Path, words: list[str], reading: options.ModelReading, rigid: bool) -> "Organ":
     from navlib.io import Target
     from navlib.io.files import suffix_of
     from navlib.io.targets import TARGET_SUFFIXES
@@ -74,7 +75,7 @@ def _with_structures(model: Path, words: list[str], reading: options.ModelReadin
         read = reading.targets([Path(source)]) if suffix_of(Path(source)) in TARGET_SUFFIXES else []
         files += read
         given.append({name: read[0] if read else source})
-    organ = options.load_or_prepare(model, reading.label, reading.units, reading.space, given)
+    organ = options.load_or_prepare(model, reading.label, reading.units, reading.space, given, rigid)
     reading.check_targets(files, organ)
     sites = [site for item in organ.stored_structures.items() for site in find_sites(*item, organ)]
     reporting.warn_of_outside([site.name for site in sites if site.outside])

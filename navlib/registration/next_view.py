@@ -35,7 +35,7 @@ def next_view(posterior: Posterior, answer: Warp, targets: Floats, own_method: b
     rows /= np.sqrt(Level().correlated_regions) * (posterior.spread + LEAST_MISFIT_MM)
     rows[:, -1] *= own_method  # A view closes the gap to a completion, but none closes that to another method.
     factors = posterior.factors(answer, targets[:: len(targets) // MOST_TARGETS + 1])
-    stakes, unseen = np.tensordot(factors, factors, ((0, 1), (0, 1))), ~posterior.seen[:SAMPLES]
+    moments, unseen = np.tensordot(factors, factors, ((0, 1), (0, 1))), ~posterior.seen[:SAMPLES]
 
     best, best_gain, best_part = None, 0.0, np.empty(0)
     for centre in np.flatnonzero(unseen[:CANDIDATES]):
@@ -43,7 +43,7 @@ def next_view(posterior: Posterior, answer: Warp, targets: Floats, own_method: b
         if unseen[patch].mean() > 0.5:
             measured = rows[patch & unseen]
             part = np.linalg.solve(np.linalg.cholesky(measured @ measured.T + np.eye(len(measured))), measured)
-            if (gain := float(np.vdot(part @ stakes, part))) > best_gain:
+            if (gain := float(np.vdot(part @ moments, part))) > best_gain:
                 best, best_gain, best_part = centre, gain, part
     if best is None:
         return None

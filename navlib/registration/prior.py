@@ -55,10 +55,11 @@ class EvenPrior(Term):
 
 @dataclass(frozen=True, eq=False)
 class LoadPrior(Term):
-    """A few hard pushes, mostly on the hidden side: z ~ N(m, s² (R V Rᵀ + D)).
+    """A few hard pushes, mostly on the hidden side: z ~ N(m, s² (R V Rᵀ + D) + Σ aₖ Cₖ).
 
-    R holds the responses to loads on the patches, and D what no load explains. Each patch's variance in V, and the
-    overall size s, are re-estimated from the capture by MacKay's rule (sparse Bayesian learning).
+    R holds the responses to loads on the patches, D what no load explains, and Cₖ the second moments under one kind of
+    anatomical load. Each patch's variance in V, the size s and the shares aₖ are re-estimated
+    from the capture by MacKay's rule (sparse Bayesian learning).
     """
 
     organ: Organ
@@ -118,9 +119,9 @@ class LoadPrior(Term):
         weights, k = slice(TWIST, TWIST + len(response)), bend.shape[1]
         step, covariance = equations.step[0, weights], equations.inverse[weights, weights]
         half = covariance - bend @ covariance[:k]
-        return self.explaining(response + step - bend @ step[:k], half - half[:, :k] @ bend.T)
+        return self.re_estimated(response + step - bend @ step[:k], half - half[:, :k] @ bend.T)
 
-    def explaining(self, response: Floats, covariance: Floats) -> "LoadPrior":
+    def re_estimated(self, response: Floats, covariance: Floats) -> "LoadPrior":
         """The prior that best explains this posterior of z: v ← (|f|² / s² + ν e) / (γ + ν).
 
         For each patch, f is the posterior mean load, γ counts how many of its three components the data determine,

@@ -94,7 +94,7 @@ def test_the_priors_update_is_mackays_rule_on_the_loads_themselves(liver):
     prior = replace(LoadPrior.for_view(liver, SETTINGS, np.arange(1600) % 50 == 0), size=4.0)
     rows, values = rng.normal(size=(30, 168)), 3 * rng.normal(size=30)
     covariance = np.linalg.inv(prior.precision + rows.T @ rows)
-    updated = prior.explaining(covariance @ rows.T @ values, covariance)
+    updated = prior.re_estimated(covariance @ rows.T @ values, covariance)
 
     responses = liver.modes.responses.reshape(168, -1)
     variances = 16 * np.r_[np.repeat(prior.variances, 3), liver.modes.unexplained]

@@ -10,7 +10,7 @@ so each of the three numbers has a prior of two Gaussians. The views' correction
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,7 +127,7 @@ class SensorModel:
         # Rays to the model, and not to the noisy points: or shrinking the capture would pass for a better fit.
         along = shares * (np.vecdot(self.rays @ rotation, matches.normals[0]) - matches.residuals[0])
         slopes = {SCALE: along, BOWING: along * self.obliquities, OFFSET: shares}
-        columns = [np.bincount(rows, slopes[name])[:, None] for name in self.priors]
+        columns: list[Any] = [np.bincount(rows, slopes[name])[:, None] for name in self.priors]
         if VIEWS in self.deviations:
             # To move a view is to move the organ the other way.
             owners = np.empty(len(twists), int)
