@@ -48,7 +48,8 @@ VALUES = {
 }
 # Members without an underscore that users are not promised.
 INTERNAL = {
-    "Organ": "from_solid centre probes tissue zones diagonals probe_modes region_modes modes_at",
+    "Organ": "from_solid centre probes tissue zones diagonals probe_modes region_modes modes_at "
+    "zone_nearness distance_outside scale",
     "Registration": "of with_transform",
     "Body": "energy forces energy_and_forces under_pressure swelling_slopes at_nodes volume_ratios stiffness",
     "Camera": "project back_project",

@@ -76,7 +76,11 @@ class Tracker:
         self._name, self._expectations = completer_name(completer, self._completer), expected_by(self._completer, organ)
         self._track: Track | None = None
         self._units_confirmed = False
-        self._frame_settings = replace(settings, max_expected_error=TRACKED_ERROR * settings.max_expected_error)
+        self._frame_settings = replace(
+            settings,
+            max_expected_error=TRACKED_ERROR * settings.max_expected_error,
+            max_suspicion=settings.max_suspicion / TRACKED_ERROR,
+        )
         self._suspicions: deque[float] = deque(maxlen=SEARCH_MEMORY)
         if not settings.searches and (start is None or (isinstance(start, Registration) and not start.trusted)):
             raise NavlibError("The settings have no search, so the tracker needs a trusted `start`.")

@@ -37,7 +37,7 @@ def test_register_writes_the_organ_the_targets_and_a_record(run, case):
     done = run("register", case.organ, case.capture, "--targets", case.tumours, case.points, "--out", "out")
     assert (done.status, done.err) == (0, "")
     assert listing() == sorted([*OWN, "points.csv", "registration.json", "tumours.stl"])
-    assert (record()["method"], record()["completer"]) == ("elastic", "none")
+    assert (record()["method"], record()["completer"]) == ("elastic", "anatomical")
     truth, table = case.truth(case.centres), read_target("out/points.csv")
     assert table.labels == ["A", "B", "C"]
     assert np.linalg.norm(table.points - truth, axis=1).max() < 4

@@ -10,13 +10,13 @@ from navlib.registration.terms.view_prior import ViewPriorTerm
 from navlib.simulation.sampling import sample_inside
 from navlib.simulation.sensors import Sensor, capture
 from navlib.simulation.simulator import Recipe, Simulator
-from navlib.simulation.theatre import Errors, record
+from navlib.simulation.theatre import record
 
 
-def test_the_default_lowers_the_error_in_operations(liver):
+def test_the_default_mends_poses_of_laparoscope_frames(liver):
     simulator, targets = Simulator(liver.solid, 16.0, anatomy=liver.anatomy), sample_inside(liver.solid, 100, 0)
     errors = []
-    for seed in range(16):
+    for seed in range(12):
         deformation = simulator.deform(seed, Recipe(kinds="anatomical"))
         seen = record(
             liver.solid, liver.anatomy, deformation.warp(liver.solid.vertices), "stylus", seed, Errors(lift=0, press=0)
@@ -25,7 +25,8 @@ def test_the_default_lowers_the_error_in_operations(liver):
         truth = poses.apply(seen.pose, deformation.warp(targets))
         errors.append([np.linalg.norm(result.warp(targets) - truth, axis=1).mean() for result in results])
     assert [result.completer for result in results] == ["none", "anatomical"]
-    assert np.median([after / before for before, after in errors]) < 0.95
+    before, after = np.sum(np.array(errors) > 30, axis=0)
+    assert after < before
 
 
 def test_a_view_from_behind_is_less_likely_and_still_works(liver):

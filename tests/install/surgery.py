@@ -29,7 +29,7 @@ def variants(points):
 def register(organ, cloud):
     weights, moments = initial_weights(np.random.default_rng(0)), Moments.without_kinds(np.eye(MODE_COUNT))
     taught = replace(organ, learned=to_arrays(organ, moments, weights, Validation(9, 2, 1, 1)))
-    assert navlib.register(taught, cloud).completer == "anchored"
+    assert navlib.register(taught, cloud, completer="anchored").completer == "anchored"
     for points in variants(organ.solid.vertices):  # as a network's, with no origins
         own = SimpleNamespace(completion=lambda *_, p=points: Completion(p, np.full(len(p), 3.0)))
         navlib.register(organ, cloud, completer=own)

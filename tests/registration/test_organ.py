@@ -75,7 +75,7 @@ def test_structures_and_learned_arrays_come_back(saved):
 
 
 def test_a_loaded_organ_registers_identically(saved, case, result):
-    again = navlib.register(navlib.Organ.load(saved), case.cloud)
+    again = navlib.register(navlib.Organ.load(saved), case.cloud, completer="anatomical")
     np.testing.assert_array_equal(again.warp(case.targets), result.warp(case.targets))
 
 

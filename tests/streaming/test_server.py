@@ -135,7 +135,7 @@ def test_a_patients_tumour_is_where_the_library_puts_it(serve, data):
     centre = read_target(files[0]).points.mean(axis=0)
     tumour = over_pyigtl(serve(navlib.Tracker(organ)), seen.cloud)[0]
     close(tumour, navlib.Tracker(organ).update(seen.cloud).warp(centre), 0.01)
-    registered = navlib.register(organ, seen.cloud, completer=None)
+    registered = navlib.register(organ, seen.cloud)
     close(tumour, registered.warp(centre), 0.1)
     truth = poses.apply(seen.pose, deformation.warp(centre[None]))[0]
     assert np.linalg.norm(tumour - truth) < registered.error_radius(centre)

@@ -35,7 +35,7 @@ def test_the_controls_work_and_picked_landmarks_rescue_a_small_view(case, displa
     )
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     probes = case.organ.probes
-    assert "ambiguous" in case.doubted.reason
+    assert "add landmarks" in case.doubted.reason
     assert np.linalg.norm(np.load(tmp_path / "rescued.npy") - case.truth(probes), axis=1).mean() < 5
 
 

@@ -80,6 +80,8 @@ def score(
         problem = Problem(organ, capture, expectations=expected_by(completer, organ))
         fitted, fit_seconds = fit(problem.expectations)
         (completion, refusal), seconds = _timed(_complete, completer, fitted, capture.points)
+        if refusal:
+            problem, (fitted, fit_seconds) = replace(problem, expectations=None), fit(None)
         for label, method in methods.items():
             if isinstance(method, str):
                 result, own_seconds = _timed(answer, problem, method, fitted, completion)

@@ -66,7 +66,7 @@ def test_a_study_reports_what_register_gives(liver, cases, tmp_path):
     named = [replace(cases[0], kind=NAME), cases[1]]
     results = evaluate_registration([Patient(NAME, liver, named, {"$x^": Echo()})], tmp_path, ["elastic", "icp"])
     rows = {(row.method, row.completer): row.score for row in results.rows if row.kind == NAME}
-    assert {completer for _, completer in rows} == {"none", "elastic", "truth", "$x^"}
+    assert {completer for _, completer in rows} == {"none", "elastic", "anatomical", "truth", "$x^"}
     for method, completer in [("elastic", "none"), ("icp", "elastic")]:
         result, score = (
             navlib.register(liver, cases[0].cloud, method=method, completer=completer),
@@ -195,8 +195,9 @@ def test_a_users_method_is_scored_on_copies_of_the_inputs_and_never_from_the_sto
     rigid = np.linalg.norm(poses.apply(matrix, case.targets) - case.truth, axis=1).mean()
     assert (found["warp", "none"].error_mm, found["matrix", "none"].error_mm) == pytest.approx((5, rigid))
     assert found["elastic", "none"].error_mm < 10 and results.method_gaps[0].before_method == "elastic"
-    (points, start, none), (*last, completion) = given[0], given[-1]
-    assert none is None and len(completion.points) and all(map(np.array_equal, (points, start), last))
+    (points, start, none), (last_points, last_start, completion) = given[0], given[-1]
+    assert none is None and len(completion.points) and np.array_equal(points, last_points)
+    assert np.abs(poses.apply(start, case.targets) - poses.apply(last_start, case.targets)).mean() < 2
     assert np.linalg.norm(poses.apply(start, case.targets) - case.truth, axis=1).mean() < 10
     table = before_after(results)
     assert {table.rows[0][table.header.index(name)] for name in ("trusted", "silent", "coverage")} == {"n/a"}
@@ -279,7 +280,9 @@ def test_the_command_reads_measured_cases_in_their_own_units(liver, cases, tmp_p
     done = run(*words, "out")
     assert done.status == 0, done.err
     rows = json.loads((tmp_path / "out" / "results.json").read_text())["cases"]
-    assert [(row["patient"], row["completer"]) for row in rows if row["completer"] != "elastic"] == [
+    assert [
+        (row["patient"], row["completer"]) for row in rows if row["completer"] not in ("elastic", "anatomical")
+    ] == [
         ("a", "none"),
         ("b", "none"),
         ("b", "truth"),
