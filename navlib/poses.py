@@ -16,7 +16,7 @@ def apply(poses: Floats, points: Floats) -> Floats:
 
 
 def apply_inverse(poses: Floats, points: Floats) -> Floats:
-    return (points - poses[..., None, :3, 3]) @ poses[..., :3, :3]
+    return (points - poses[..., None, :3, 3]) @ np.ascontiguousarray(poses[..., :3, :3])
 
 
 def cross_matrices(vectors: Floats) -> Floats:

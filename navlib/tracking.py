@@ -30,12 +30,11 @@ from navlib.registration.state import State
 from navlib.registration.term import Term
 from navlib.registration.terms.surface import surface_report
 from navlib.registration.terms.temporal import Springs
-from navlib.registration.trust import SMALL_VIEW, misfit_reason, sensor_reason, suspicion
+from navlib.registration.trust import SMALL_VIEW, for_gaps, misfit_reason, sensor_reason, suspicion
 
 FRAME_POINTS = 2_000
 COMPARED_POINTS = 200
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next
-TRACKED_ERROR = 0.77  # of `max_expected_error`: much of a frame's is a rival's gap, which has no margin of safety
 # The organ counts as found after one clear fit, or after a few that are mostly sound. Both are shares of the limit.
 CLEAR_SUSPICION, USUAL_SUSPICION = 0.65, 0.9
 SEARCH_MEMORY, CONFIRMATIONS = 8, 3
@@ -76,11 +75,7 @@ class Tracker:
         self._name, self._expectations = completer_name(completer, self._completer), expected_by(self._completer, organ)
         self._track: Track | None = None
         self._units_confirmed = False
-        self._frame_settings = replace(
-            settings,
-            max_expected_error=TRACKED_ERROR * settings.max_expected_error,
-            max_suspicion=settings.max_suspicion / TRACKED_ERROR,
-        )
+        self._frame_settings = for_gaps(settings)
         self._suspicions: deque[float] = deque(maxlen=SEARCH_MEMORY)
         if not settings.searches and (start is None or (isinstance(start, Registration) and not start.trusted)):
             raise NavlibError("The settings have no search, so the tracker needs a trusted `start`.")

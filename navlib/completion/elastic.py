@@ -1,9 +1,12 @@
 """The elastic fit as a completer. It needs no training and no torch."""
 
+from typing import Any
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from navlib import ops
+from navlib import ops, poses
 from navlib.arrays import Floats
 from navlib.completion.pose_search import search_or_refuse
 from navlib.errors import NavlibError
@@ -14,9 +17,11 @@ from navlib.model.organ import Organ, checked_organ
 from navlib.model.samples import SAMPLE_COUNT
 from navlib.registration.completing import Completion
 from navlib.registration.result import Registration
+from navlib.simulation.lattice import weighted_rows
 from navlib.transform.warp import Warp
 
 COUNT = 8192
+_NEAR_PATCHES: WeakKeyDictionary[Organ, dict[int, Any]] = WeakKeyDictionary()  # the interpolations, by count
 
 
 class ElasticCompleter:
@@ -81,7 +86,15 @@ class ElasticCompleter:
 
 def whole_surface(organ: Organ, warp: Warp, patch_errors: Floats, count: int = COUNT) -> Completion:
     """Evenly spread points of the warped surface. Each takes its error from the nearest patches' centres."""
-    origins = organ.samples.points[:count]
-    distances, nearest = ops.knn(origins, organ.samples.points[:PATCH_COUNT], 3)
-    shares = 1 / (distances**2 + 1)
-    return Completion(warp.forward(origins), np.vecdot(shares, patch_errors[nearest]) / shares.sum(axis=1), origins)
+    origins, known = organ.samples.points[:count], _NEAR_PATCHES.setdefault(organ, {})
+    if count not in known:
+        distances, nearest = ops.knn(origins, organ.samples.points[:PATCH_COUNT], 3)
+        shares = 1 / (distances**2 + 1)
+        known[count] = (
+            weighted_rows(shares / shares.sum(axis=1, keepdims=True), nearest, PATCH_COUNT),
+            organ.lattice.interpolation(origins),
+        )
+    from_patches, from_nodes = known[count]
+    return Completion(
+        poses.apply(warp.pose, origins + from_nodes @ warp.displacements), from_patches @ patch_errors, origins
+    )

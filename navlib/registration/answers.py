@@ -15,6 +15,7 @@ from navlib.registration.problem import Problem
 from navlib.registration.refitting import refit
 from navlib.registration.result import Registration
 from navlib.registration.state import State
+from navlib.registration.trust import for_gaps
 from navlib.transform.warp import Warp
 
 METHODS = ("elastic", "rigid", *baselines.METHODS)
@@ -54,7 +55,8 @@ def answer(
     """The fit's covariance grows by its gap to the answer, so no guess or other method makes a result surer."""
     result = fitted
     if method != "elastic":
-        result = fitted.with_transform(_other_method(problem, method, fitted, completion), problem)
+        stricter = replace(problem, given_settings=for_gaps(problem.given_settings))
+        result = fitted.with_transform(_other_method(problem, method, fitted, completion), stricter)
     elif completion is not None:
         if (refitted := refit(problem, fitted, completion)) is None:
             completion, completer = None, f"none: the capture overruled {completer}"

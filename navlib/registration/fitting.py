@@ -19,8 +19,8 @@ from navlib.registration.unexplained import Unexplained
 SAME_MM = 8.0
 FIRST_SCALE = 2.0  # times the last kernel scale, which the fit reaches half way
 RANGE_COST = 3.0  # the prior against ranges in place of depths
-LOBE_SCALES = 10, 6.8, 4.6, 3.2, 2.2, 1.5, 1, 1  # times the same
-LOBE_AREA = 0.005  # the unexplained share of the organ's area that may be a lobe
+LOBE_SCALES = 10, 6, 3.5, 2, 1.3, 1  # times the same
+LOBE_AREA = 0.002  # the unexplained share of the organ's area that may be a lobe
 LOBE_LOADS = 2.0  # times the prior variance that each patch is given anew
 LOBE_LEFT = 0.6  # of that area, at most: an instrument can be touched, but not explained
 
@@ -81,7 +81,7 @@ def fit_deformable(problem: Problem, start: State, *more_terms: Term) -> Solutio
 def follow_lobe(problem: Problem, solution: Solution) -> Solution:
     """A lobe that has moved far looks like clutter. Reach for it with a wide kernel, and keep the better fit."""
     settings, before, prior = problem.settings, surface_report(solution.linearisations), solution.terms["prior"]
-    if not settings.follow_lobes or problem.organ.rigid or (area := Unexplained.of(before).areas.sum()) < LOBE_AREA:
+    if not settings.follow_lobes or problem.organ.rigid or (area := Unexplained.of(before).apart) < LOBE_AREA:
         return solution
     assert isinstance(prior, LoadPrior)
     terms = {**solution.terms, "prior": prior.renewed(np.zeros_like(before.seen), LOBE_LOADS)}
@@ -89,7 +89,7 @@ def follow_lobe(problem: Problem, solution: Solution) -> Solution:
     followed = optimise(list(terms.values()), solution.state, levels)
     after, spread = surface_report(followed.linearisations), float(before.spread[0])
     closer = after.mismatch(spread)[0] < before.mismatch(spread)[0]
-    return followed if closer and Unexplained.of(after).areas.sum() < LOBE_LEFT * area else solution
+    return followed if closer and Unexplained.of(after).apart < LOBE_LEFT * area else solution
 
 
 def fit_as_ranges(problem: Problem, solution: Solution, starts: Floats) -> tuple[Solution, Ranking] | None:

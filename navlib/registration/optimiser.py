@@ -34,8 +34,9 @@ def optimise(
     equations = None
     for level in levels:
         state = state.freed(level.modes)
-        if level.learn and equations:  # one core matches points while the other updates the prior
-            terms, parts = zip(*thread_map(partial(_relinearise, equations, state, level), terms), strict=True)
+        if level.learn and equations:  # one core matches points while the other updates the prior, which comes last
+            halves = thread_map(partial(_relinearise, equations, state, level), [terms[:-1], terms[-1:]])
+            terms, parts = zip(*halves[0], *halves[1], strict=True)
         else:
             parts = tuple((known or {}).get(term.name) or term.linearise(state, level) for term in terms)
         equations, known = assemble(terms, parts, state, level), None
@@ -46,9 +47,10 @@ def optimise(
     return Solution(state, equations, dict(zip(names, terms, strict=True)), dict(zip(names, parts, strict=True)))
 
 
-def _relinearise(equations: NormalEquations, state: State, level: Level, term: Term) -> tuple[Term, Linearisation]:
-    term = term.updated(equations)
-    return term, term.linearise(state, level)
+def _relinearise(
+    equations: NormalEquations, state: State, level: Level, terms: Sequence[Term]
+) -> list[tuple[Term, Linearisation]]:
+    return [(updated := term.updated(equations), updated.linearise(state, level)) for term in terms]
 
 
 def assemble(terms: Sequence[Term], parts: Sequence[Linearisation], state: State, level: Level) -> NormalEquations:

@@ -19,6 +19,7 @@ KIND_FREEDOM = 0.3
 # The simulations' loads are not all that happens in an operation, so they give only a part of the prior.
 ANATOMICAL_SHARE = 0.55
 ANATOMICAL_FLOOR_MM = 0.03  # on every mode, for what linear simulations leave out
+LEAST_PROBABILITY = 0.1  # of an operation, under which they are left out
 RANKING_SHARE = 0.6  # of the generic and of the anatomical covariance
 
 
@@ -83,6 +84,8 @@ class LoadPrior(Term):
 
     def expecting(self, expectations: Expectations, probability: float) -> "LoadPrior":
         """With the anatomy's loads too, as far as it is probable that the capture is of an operation."""
+        if probability < LEAST_PROBABILITY:
+            return self
         share, kinds = ANATOMICAL_SHARE * probability, len(expectations.means)
         prior = replace(
             self, expectations=expectations, expected_share=share, kind_shares=np.full(kinds, share / kinds)

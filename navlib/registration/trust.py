@@ -1,6 +1,7 @@
 """Whether a surgeon may rely on a result, and what to do if not."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from navlib.registration.settings import Settings
 from navlib.registration.term import Report
 from navlib.registration.terms.calibration import RANGE_BOWING
 
-LOOSE_MM = 0.5
+LOOSE_MM, LOOSE_NOISE = 0.5, 0.2  # a broad misfit beyond these, in mm and as a share of the noise, is loose
+# Of `max_expected_error`, where much of it is the gap to a rival or to another method: that has no margin of safety.
+GAP_ERROR = 0.77
 BROAD_MISFITS = 4 / 3  # times `max_misfit`: the limit over zones, where a stylus has too few points for regions
 CONTESTED_LEAD = 30.0
 SMALL_VIEW = 0.22  # of the zones: about a sixth of the area, since zones at the rim count whole
@@ -17,6 +20,13 @@ SMALL_VIEW = 0.22  # of the zones: about a sixth of the area, since zones at the
 NOTED_SCALE, NOTED_OFFSET_MM, NOTED_SHIFT_MM = 0.015, 1.5, 2.5
 
 _CHECK_MODEL = "Check that the model is this patient's and is not mirrored"
+
+
+def for_gaps(limits: Settings) -> Settings:
+    """The limits for a tracked frame or another method's answer. That on suspicion stays as it was, in mm."""
+    return replace(
+        limits, max_expected_error=GAP_ERROR * limits.max_expected_error, max_suspicion=limits.max_suspicion / GAP_ERROR
+    )
 
 
 def misfit_reason(figures: Diagnostics, limits: Settings) -> str:
@@ -73,7 +83,11 @@ def sensor_reason(figures: Diagnostics, limits: Settings) -> str:
 def pose_in_doubt(figures: Diagnostics, limits: Settings) -> bool:
     """Whether a better pose may have been missed: this one fits loosely, or another nearly as well."""
     contested = figures.lead is not None and figures.lead < CONTESTED_LEAD
-    return contested or figures.broad_misfit > LOOSE_MM or bool(misfit_reason(figures, limits))
+    return (
+        contested
+        or figures.broad_misfit > np.hypot(LOOSE_MM, LOOSE_NOISE * figures.noise)
+        or bool(misfit_reason(figures, limits))
+    )
 
 
 def suspicion(figures: Diagnostics, limits: Settings) -> float:

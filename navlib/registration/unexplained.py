@@ -11,6 +11,7 @@ from navlib.registration.terms.surface import SurfaceReport
 NEIGHBOURS = 6
 SPARSEST = 4.0  # times the area that an inlier stands for: sparser points are strays
 NEAR_MM = 40.0
+APART_MM = 5.0
 DEEP_MM = 8.0
 MOST_POINTS = 1000
 
@@ -36,6 +37,11 @@ class Unexplained:
         dense = outliers[areas < SPARSEST * usual]
         heights = np.copysign(distances, surface.residuals[0])[dense]
         return cls(surface.regions[0, dense], heights, areas[areas < SPARSEST * usual])
+
+    @property
+    def apart(self) -> float:
+        """The area that lies well off the fitted surface, unlike a rough edge."""
+        return float(self.areas[np.abs(self.heights) > APART_MM].sum())
 
     @property
     def buried(self) -> float:

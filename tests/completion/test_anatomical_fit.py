@@ -18,9 +18,7 @@ def test_the_default_mends_poses_of_laparoscope_frames(liver):
     errors = []
     for seed in range(12):
         deformation = simulator.deform(seed, Recipe(kinds="anatomical"))
-        seen = record(
-            liver.solid, liver.anatomy, deformation.warp(liver.solid.vertices), "stylus", seed, Errors(lift=0, press=0)
-        )
+        seen = record(liver.solid, liver.anatomy, deformation.warp(liver.solid.vertices), "scope", seed)
         results = [navlib.register(liver, seen.capture, completer=choice) for choice in (None, "auto")]
         truth = poses.apply(seen.pose, deformation.warp(targets))
         errors.append([np.linalg.norm(result.warp(targets) - truth, axis=1).mean() for result in results])

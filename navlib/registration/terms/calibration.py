@@ -100,12 +100,14 @@ class SensorModel:
 
     def corrected(self, state: State) -> Floats:
         """The points, as the first hypothesis has them."""
-        stretch = -state.block(SCALE, 1)[0] - state.block(BOWING, 1)[0] * self.obliquities
+        stretch = -state.block(SCALE, 1)[0]
+        if BOWING in self.priors:
+            stretch = stretch - state.block(BOWING, 1)[0] * self.obliquities
         points = self.points + self.rays * np.expm1(stretch)[:, None]
         if VIEWS not in self.deviations:
             return points
         motions = self.view_corrections(state)[self.views]
-        return np.vecdot(motions[:, :3, :3], points[:, None]) + motions[:, :3, 3]
+        return np.einsum("nij,nj->ni", motions[:, :3, :3], points) + motions[:, :3, 3]
 
     def view_corrections(self, state: State) -> Floats:
         twists = state.block(VIEWS, TWIST * len(self.pivots))[0].reshape(-1, TWIST)
@@ -125,7 +127,7 @@ class SensorModel:
         """The Jacobian's columns for these unknowns, from each point's share of its row and the twist's columns."""
         rotation = state.poses[0, :3, :3]
         # Rays to the model, and not to the noisy points: or shrinking the capture would pass for a better fit.
-        along = shares * (np.vecdot(self.rays @ rotation, matches.normals[0]) - matches.residuals[0])
+        along = shares * (np.einsum("ij,ij->i", self.rays @ rotation, matches.normals[0]) - matches.residuals[0])
         slopes = {SCALE: along, BOWING: along * self.obliquities, OFFSET: shares}
         columns: list[Any] = [np.bincount(rows, slopes[name])[:, None] for name in self.priors]
         if VIEWS in self.deviations:
