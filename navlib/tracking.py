@@ -168,6 +168,7 @@ class Tracker:
                 Track.starting_at(self._last, self._settings, None),
                 prior=prior,
                 first_prior=prior,
+                registered=False,
                 springs=Springs.tied(rest, 0),
             )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from navlib.arrays import Floats
 from navlib.model.expectations import Expectations
-from navlib.registration.diagnostics import Diagnostics, in_deviations
+from navlib.registration.diagnostics import MODEL_SIZE_ERROR, Diagnostics, in_deviations
 from navlib.registration.fitting import Ranking, fit_rigid
 from navlib.registration.optimiser import Solution, assemble, optimise
 from navlib.registration.prior import LoadPrior
@@ -43,6 +43,7 @@ class Track:
     calibration: Mapping[str, Floats]  # the prior deviations of the sensor's errors
     first_prior: LoadPrior  # before any frame had taught it
     widening: Floats  # of the start, whose errors on the hidden side stay
+    registered: bool = True  # whether the start was fitted to a capture, and so has taken up the model's errors
 
     @classmethod
     def starting_at(cls, result: Registration, settings: Settings, expectations: Expectations | None) -> "Track":
@@ -84,16 +85,15 @@ class Track:
         )
         assert isinstance(surface, SurfaceTerm) and isinstance(prior, LoadPrior)
         springs = self.springs if self.springs.hold(state) else Springs.tied(state, figures.expected_error)
-        return Track(
-            state,
-            prior,
-            springs,
-            rival,
-            figures.misfit,
-            figures.inliers,
-            surface.sensor.deviations,
-            self.first_prior,
-            self.widening,
+        return replace(
+            self,
+            state=state,
+            prior=prior,
+            springs=springs,
+            rival=rival,
+            misfit=figures.misfit,
+            inliers=figures.inliers,
+            calibration=surface.sensor.deviations,
         )
 
 
@@ -135,7 +135,9 @@ def scale_drift(solution: Solution, track: Track) -> float:
         SCALE, assemble([replace(surface, sensor=sensor), track.first_prior], parts, state, Level())
     )
     corrected = solution.state.block(SCALE, 1).item() if sensor.placed else 0.0
-    return in_deviations(estimate - corrected, DRIFT_VARIANCE * variance, 0.0)
+    if track.registered:
+        return in_deviations(estimate - corrected, DRIFT_VARIANCE * variance, 0.0)
+    return in_deviations(estimate - corrected, variance, MODEL_SIZE_ERROR / state.organ.scale)
 
 
 def rank_against_rigid_motion(problem: Problem, solution: Solution, rival: State) -> Ranking:

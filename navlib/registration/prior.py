@@ -20,6 +20,7 @@ KIND_FREEDOM = 0.3
 ANATOMICAL_SHARE = 0.55
 ANATOMICAL_FLOOR_MM = 0.03  # on every mode, for what linear simulations leave out
 LEAST_PROBABILITY = 0.1  # of an operation, under which they are left out
+MEAN_SHARE = 0.5  # of that, for their mean, which misleads most under other loads
 RANKING_SHARE = 0.6  # of the generic and of the anatomical covariance
 
 
@@ -90,7 +91,7 @@ class LoadPrior(Term):
         prior = replace(
             self, expectations=expectations, expected_share=share, kind_shares=np.full(kinds, share / kinds)
         )
-        return replace(prior, mean=share * expectations.mean, variances=prior._expected_variances)
+        return replace(prior, mean=MEAN_SHARE * share * expectations.mean, variances=prior._expected_variances)
 
     def renewed(self, seen: Mask, share: float) -> "LoadPrior":
         """For another view, with this share of each patch's expected variance added."""
