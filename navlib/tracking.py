@@ -35,6 +35,7 @@ from navlib.registration.trust import SMALL_VIEW, for_gaps, misfit_reason, senso
 FRAME_POINTS = 2_000
 COMPARED_POINTS = 200
 LEAP_MM = 10.0  # of the surface seen, from one frame to the next
+RESIZED = 0.5  # the change in `oversize` since the start with which a new registration confirms a drift
 # The organ counts as found after one clear fit, or after a few that are mostly sound. Both are shares of the limit.
 CLEAR_SUSPICION, USUAL_SUSPICION = 0.65, 0.9
 SEARCH_MEMORY, CONFIRMATIONS = 8, 3
@@ -75,7 +76,8 @@ class Tracker:
         self._name, self._expectations = completer_name(completer, self._completer), expected_by(self._completer, organ)
         self._track: Track | None = None
         self._units_confirmed = False
-        self._frame_settings = for_gaps(settings)
+        # Two steps leave some misfit after a quick motion, which the next frame takes up.
+        self._frame_settings = replace(for_gaps(settings), max_broad_misfit=2 * settings.max_broad_misfit)
         self._suspicions: deque[float] = deque(maxlen=SEARCH_MEMORY)
         if not settings.searches and (start is None or (isinstance(start, Registration) and not start.trusted)):
             raise NavlibError("The settings have no search, so the tracker needs a trusted `start`.")
@@ -128,8 +130,9 @@ class Tracker:
         state, seen = solution.state, surface_report(solution.linearisations).seen
         small = seen_share(self.organ, seen) < SMALL_VIEW
         ranking = rank_against_rigid_motion(local, solution, track.rival) if small else Ranking.alone(state)
-        followed = Registration.of(local, solution, ranking, track.widening)
-        oversize = max(followed.diagnostics.oversize, scale_drift(solution, track), key=abs)
+        drift, shift = scale_drift(solution, track)
+        followed = Registration.of(local, solution, ranking, track.widening, shift)
+        oversize = max(followed.diagnostics.oversize, drift, key=abs)
         figures = replace(followed.diagnostics, oversize=oversize)
         doubt = misfit_reason(figures, local.settings) or sensor_reason(figures, local.settings)
         moves = _apart(state, track.state)[seen[:COMPARED_POINTS]]
@@ -138,7 +141,7 @@ class Tracker:
             held, elsewhere = track.springs.hold(state), _apart(found.posterior.state, state).mean() > scale * RIVAL_MM
             # A frame that has changed size is not the one that was registered, unless its scale can be corrected.
             drifted = problem.capture.viewpoint is None and abs(figures.oversize) > local.settings.max_oversize
-            resized = drifted and abs(found.diagnostics.oversize) > 1
+            resized = drifted and np.sign(figures.oversize) * (found.diagnostics.oversize - track.oversize) > RESIZED
             if found.trusted and not resized and (doubt or elsewhere or not held):
                 return self._found_again(problem, found)
             if doubt or not held or (elsewhere and found.diagnostics.misfit < figures.misfit):

@@ -26,6 +26,7 @@ JUMP_SCALES = (6.4, 5.2, 4.0, 3.2, 2.4, 2.0, 1.6, 1.2, 1, 1, 1, 1)  # times the 
 RIVAL_POINTS = 100.0  # what a frame counts for
 RIVAL_STEPS = 3
 REFUTED_COST = 15.0
+USUAL_DEPTH_MM = 400.0  # of a camera whose position is not given
 DRIFT_VARIANCE = 1 / 3  # of that of a registration's scale, since the start shares the model's errors
 JUMP_MM, JUMP_INLIERS = 1.5, 0.1  # the rise in misfit, or the loss of inliers, that shows a jump
 
@@ -43,6 +44,7 @@ class Track:
     calibration: Mapping[str, Floats]  # the prior deviations of the sensor's errors
     first_prior: LoadPrior  # before any frame had taught it
     widening: Floats  # of the start, whose errors on the hidden side stay
+    oversize: float  # of the start
     registered: bool = True  # whether the start was fitted to a capture, and so has taken up the model's errors
 
     @classmethod
@@ -75,6 +77,7 @@ class Track:
             calibration,
             prior,
             result.posterior.widening.clip(1),
+            figures.oversize,
         )
 
     def after(self, solution: Solution, rival: State, figures: Diagnostics) -> "Track":
@@ -122,8 +125,8 @@ def follow(problem: Problem, track: Track) -> Solution:
     return optimise(terms, state, [replace(each, learn=number > 1) for number, each in enumerate(levels)])
 
 
-def scale_drift(solution: Solution, track: Track) -> float:
-    """In deviations, how much larger the frame is than the fit took it to be.
+def scale_drift(solution: Solution, track: Track) -> tuple[float, float]:
+    """In deviations, how much larger the frame is than the fit took it for, and how far in mm that moves the organ.
 
     Loads that are learned frame by frame would soak up a slow drift, so this is a score test under the first prior.
     """
@@ -135,9 +138,10 @@ def scale_drift(solution: Solution, track: Track) -> float:
         SCALE, assemble([replace(surface, sensor=sensor), track.first_prior], parts, state, Level())
     )
     corrected = solution.state.block(SCALE, 1).item() if sensor.placed else 0.0
-    if track.registered:
-        return in_deviations(estimate - corrected, DRIFT_VARIANCE * variance, 0.0)
-    return in_deviations(estimate - corrected, variance, MODEL_SIZE_ERROR / state.organ.scale)
+    drift, model_error = estimate - corrected, 0.0 if track.registered else MODEL_SIZE_ERROR / state.organ.scale
+    deviations = in_deviations(drift, (DRIFT_VARIANCE if track.registered else 1) * variance, model_error)
+    depth = np.linalg.norm(sensor.rays.mean(axis=0)) if sensor.placed else USUAL_DEPTH_MM
+    return deviations, float(depth * abs(drift) * (1 - 1 / max(deviations**2, 1)))  # shrunk as by James and Stein
 
 
 def rank_against_rigid_motion(problem: Problem, solution: Solution, rival: State) -> Ranking:

@@ -78,11 +78,17 @@ class Registration:
 
     @classmethod
     def of(
-        cls, problem: Problem, solution: Solution, ranking: Ranking, least_widening: Floats | float = 0.0
+        cls,
+        problem: Problem,
+        solution: Solution,
+        ranking: Ranking,
+        least_widening: Floats | float = 0.0,
+        shift: float = 0.0,
     ) -> "Registration":
-        """The result of a deformable fit, trusted or not."""
+        """The result of a deformable fit, trusted or not. The sensor may have moved all of it by `shift` mm."""
         transform, unexplained = solution.state.transform(), Unexplained.of(surface_report(solution.linearisations))
         posterior = Posterior.of(solution, ranking, unexplained, transform, problem.settings, least_widening)
+        posterior = replace(posterior, blur=float(np.hypot(posterior.blur, shift / np.sqrt(3))))
         expected_error = posterior.expected_error(transform)
         diagnostics = diagnose(solution, ranking, unexplained, transform.displacements, expected_error)
         surface = solution.terms["surface"]

@@ -198,6 +198,7 @@ class Settings:
         min_inliers: Trust needs this share of the captured points to lie on the organ.
         max_noise: The most `noise` that is trusted, in mm.
         max_misfit: The most `misfit`, in mm.
+        max_broad_misfit: The most `broad_misfit`, in mm.
         max_deformation: The most `deformation`, in mm.
         max_strain: The most `strain`.
         min_lead: The least `lead` over another pose.
@@ -233,6 +234,7 @@ class Settings:
     min_inliers: float = 0.5
     max_noise: float = 6.0
     max_misfit: float = 0.75
+    max_broad_misfit: float = 1.0
     max_deformation: float = 14.0
     max_strain: float = 0.7
     min_lead: float = 15.0

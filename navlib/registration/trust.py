@@ -13,7 +13,6 @@ from navlib.registration.terms.calibration import RANGE_BOWING
 LOOSE_MM, LOOSE_NOISE = 0.5, 0.2  # a broad misfit beyond these, in mm and as a share of the noise, is loose
 # Of `max_expected_error`, where much of it is the gap to a rival or to another method: that has no margin of safety.
 GAP_ERROR = 0.77
-BROAD_MISFITS = 4 / 3  # times `max_misfit`: the limit over zones, where a stylus has too few points for regions
 CONTESTED_LEAD = 30.0
 SMALL_VIEW = 0.22  # of the zones: about a sixth of the area, since zones at the rim count whole
 # From which a corrected error of the sensor is worth a note.
@@ -118,7 +117,7 @@ def distrust(figures: Diagnostics, reports: Collection[Report], limits: Settings
             f"The expected error is too large: {figures.expected_error:.1f} mm, "
             f"over {limits.max_expected_error:.1f} mm. Capture more surface where the next view says, or add landmarks."
         )
-    if suspicion(figures, limits) > limits.max_suspicion or figures.broad_misfit > BROAD_MISFITS * limits.max_misfit:
+    if suspicion(figures, limits) > limits.max_suspicion or figures.broad_misfit > limits.max_broad_misfit:
         return (
             f"The fit is doubtful: it needs {figures.deformation:.0f} mm of deformation and is still loose. "
             f"{_CHECK_MODEL}, and capture more points over more surface."

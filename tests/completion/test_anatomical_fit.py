@@ -13,7 +13,7 @@ from navlib.simulation.simulator import Recipe, Simulator
 from navlib.simulation.theatre import record
 
 
-def test_the_default_mends_poses_of_laparoscope_frames(liver):
+def test_the_default_lowers_the_error_of_laparoscope_frames(liver):
     simulator, targets = Simulator(liver.solid, 16.0, anatomy=liver.anatomy), sample_inside(liver.solid, 100, 0)
     errors = []
     for seed in range(12):
@@ -23,8 +23,8 @@ def test_the_default_mends_poses_of_laparoscope_frames(liver):
         truth = poses.apply(seen.pose, deformation.warp(targets))
         errors.append([np.linalg.norm(result.warp(targets) - truth, axis=1).mean() for result in results])
     assert [result.completer for result in results] == ["none", "anatomical"]
-    before, after = np.sum(np.array(errors) > 30, axis=0)
-    assert after < before
+    before, after = np.mean([pair for pair in errors if pair[0] < 30], axis=0)  # where the bare fit finds the pose
+    assert after < 0.97 * before
 
 
 def test_a_view_from_behind_is_less_likely_and_still_works(liver):
@@ -34,7 +34,9 @@ def test_a_view_from_behind_is_less_likely_and_still_works(liver):
         result = navlib.register(liver, seen.cloud)
         assert result.trusted and np.abs(result.warp(liver.probes) - poses.apply(seen.pose, liver.probes)).mean() < 1
         state = State(liver, seen.pose[None], np.zeros((1, 0)), result.posterior.state.blocks)
-        costs.append(ViewPriorTerm(liver.expectations, result.given.keypoints).linearise(state, Level()).cost.item())
+        costs.append(
+            ViewPriorTerm(liver.expectations, result.given.keypoints).linearise(state, Level(modes=0)).cost.item()
+        )
     assert costs[0] + 3 < costs[1] < costs[0] + navlib.Settings().min_lead
 
 

@@ -86,7 +86,7 @@ def test_a_study_reports_what_register_gives(liver, cases, tmp_path):
     with (tmp_path / "cases.csv").open(encoding="utf-8", newline="") as file:
         table = list(csv.DictReader(file))
     assert [float(row["error_mm"]) for row in table] == [row["error_mm"] for row in stored["cases"]]
-    assert (len(table), table[0]["patient"], stored["cases"][0]["patient"]) == (16, f"'{NAME}", NAME)
+    assert (len(table), table[0]["patient"], stored["cases"][0]["patient"]) == (20, f"'{NAME}", NAME)
 
     page, parser, texts = (tmp_path / "report.html").read_text(encoding="utf-8"), HTMLParser(), []
     parser.handle_data = texts.append
