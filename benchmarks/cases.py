@@ -34,9 +34,9 @@ class Case:
     cloud: np.ndarray
     targets: np.ndarray
     truth: np.ndarray
-    sensor: np.ndarray
-    surface: np.ndarray  # points of the true one, and their normals
-    normals: np.ndarray
+    sensor: np.ndarray = None
+    surface: np.ndarray = None  # points of the true one, and their normals
+    normals: np.ndarray = None
     hints: dict = field(default_factory=dict)
 
     def error(self, moved):
