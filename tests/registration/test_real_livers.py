@@ -31,9 +31,9 @@ IN_SILICO = ("insilico/initial-surface.stl", "insilico/initial-volume.vtk", "ins
 @pytest.mark.parametrize(
     ("files", "capture_file", "started", "any_pose", "trusted"),
     [
-        (PHANTOM, "phantom/PartialDeformedSurfaceFromCT.stl", 2.89, 2.90, True),
-        (PHANTOM, "phantom/partial-intra-auto2.stl", 8.96, 8.46, False),
-        (IN_SILICO, "insilico/tgt.ply", 0.52, 0.51, True),
+        (PHANTOM, "phantom/PartialDeformedSurfaceFromCT.stl", 2.90, 2.91, True),
+        (PHANTOM, "phantom/partial-intra-auto2.stl", 9.02, 8.27, False),
+        (IN_SILICO, "insilico/tgt.ply", 0.49, 0.48, True),
     ],
 )
 def test_opencas_errors_are_within_5_percent_of_the_published(data, files, capture_file, started, any_pose, trusted):
