@@ -24,7 +24,7 @@ METHODS = ("elastic", "rigid", *baselines.METHODS)
 @runtime_checkable
 class Completer(Protocol):
     def completion(self, result: Registration, cloud: Floats) -> Completion:
-        """Complete a capture, given the elastic fit of that capture alone, trusted or not."""
+        """Complete a capture, given its elastic fit, trusted or not."""
 
 
 def expected_by(completer: Completer | None, organ: Organ) -> Expectations | None:

@@ -1,4 +1,4 @@
-"""The optimiser's three uses in a registration: to rank many starts, to fit the best in full, and to fit rigidly."""
+"""The optimiser's uses in a registration: to rank many starts, to fit the best in full or anew, and to fit rigidly."""
 
 from dataclasses import dataclass, replace
 
@@ -19,7 +19,7 @@ from navlib.registration.unexplained import Unexplained
 SAME_MM = 8.0
 FIRST_SCALE = 2.0  # times the last kernel scale, which the fit reaches half way
 RANGE_COST = 3.0  # the prior against ranges in place of depths
-LOBE_SCALES = 10, 6, 3.5, 2, 1.3, 1  # times the same
+LOBE_SCALES = 10, 6, 3.5, 2, 1.3, 1  # times the last kernel scale
 LOBE_AREA = 0.002  # the unexplained share of the organ's area that may be a lobe
 LOBE_LOADS = 2.0  # times the prior variance that each patch is given anew
 LOBE_LEFT = 0.6  # of that area, at most: an instrument can be touched, but not explained
@@ -43,10 +43,7 @@ class Ranking:
 
 def rank(problem: Problem, starts: Floats) -> Ranking:
     """Deform each start a little before ranking it: a deformed organ's true pose seldom fits best rigidly."""
-    states, terms = (
-        State.undeformed(problem.organ, starts),
-        [*problem.terms, EvenPrior(problem.settings.typical_deformation, problem.expectations)],
-    )
+    states, terms = State.undeformed(problem.organ, starts), [*problem.terms, _ranking_prior(problem)]
     costs = np.zeros(len(states))
     for round_ in problem.settings.ranking:
         close = int(np.sum(costs - costs[0] <= (round_.margin or np.inf)))
@@ -64,6 +61,10 @@ def rank(problem: Problem, starts: Floats) -> Ranking:
         order = order[distinct(states[order].probes(), problem.organ.scale * SAME_MM, round_.survivors)]
         states, costs = states[order], costs[order]
     return Ranking(states, costs)
+
+
+def _ranking_prior(problem: Problem) -> EvenPrior:
+    return EvenPrior(problem.settings.typical_deformation, problem.expectations)
 
 
 def fit_deformable(problem: Problem, start: State, *more_terms: Term) -> Solution:
@@ -101,10 +102,7 @@ def fit_as_ranges(problem: Problem, solution: Solution, starts: Floats) -> tuple
     points = problem.surface.sensor.corrected(replace(solution.state, blocks=as_ranges))
     ranking = rank(replace(problem, capture=replace(problem.capture, points=points)), starts)
     other = fit_deformable(problem, replace(ranking.best, blocks={**ranking.best.blocks, **as_ranges}))
-    level, prior = (
-        problem.settings.ranking[-1].level,
-        EvenPrior(problem.settings.typical_deformation, problem.expectations),
-    )
+    level, prior = problem.settings.ranking[-1].level, _ranking_prior(problem)
     spread = float(surface_report(solution.linearisations).spread[0])
     costs = [
         level.independent_points * surface_report(each.linearisations).mismatch(spread, level.model_error)

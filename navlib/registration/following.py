@@ -52,8 +52,7 @@ class Track:
         """From here on, the loads to explain are those that are added to this shape."""
         organ, state, figures = result.organ, result.posterior.state, result.diagnostics
         if result.method == "elastic" and result.completion and not np.array_equal(result.rigid, state.poses[0]):
-            weights = organ.modes.weights_of(result.transform.displacements)
-            state = replace(state, poses=result.transform.pose[None], weights=weights[None])
+            state = result.posterior.state_at(result.transform)
         (response,), _ = organ.modes.linear_response(state.weights)
         prior = LoadPrior.for_view(organ, fitted_to_organ(settings, organ.scale, organ.rigid), result.posterior.seen)
         if expectations and result.given:

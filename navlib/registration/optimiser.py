@@ -57,8 +57,8 @@ def assemble(terms: Sequence[Term], parts: Sequence[Linearisation], state: State
     """Sum the terms' equations, and add a zero-mean Gaussian prior for each block that a term brings."""
     shared, unit = TWIST + state.free_modes, parts[0].overstatement or 1.0
     blocks = [term.unknowns(level) for term in terms]
-    columns, size = {}, shared
-    for name, deviations in (item for own in blocks for item in own.items()):
+    priors, columns, size = [item for own in blocks for item in own.items()], {}, shared
+    for name, deviations in priors:
         if name in columns or any(name in part.estimates for part in parts):
             raise NavlibError(f"Two terms have a block named {name!r}. Give yours another name.")
         columns[name] = slice(size, size := size + np.size(deviations))
@@ -80,7 +80,7 @@ def assemble(terms: Sequence[Term], parts: Sequence[Linearisation], state: State
 
     diagonal = np.einsum("nii->ni", information)
     diagonal[:, :TWIST] += TWIST_PRECISION / np.repeat([1, state.organ.scale**2], 3)
-    for name, deviations in {name: deviations for own in blocks for name, deviations in own.items()}.items():
+    for name, deviations in priors:
         values, precisions = state.block(name, len(deviations)), np.asarray(deviations, float) ** -2
         diagonal[:, columns[name]] += unit * precisions
         gradient[:, columns[name]] -= unit * precisions * values

@@ -7,7 +7,7 @@ j, of probability πⱼ, puts the point δⱼ away. The answer that is given lie
 accounts for, which grows outside the organ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -74,6 +74,11 @@ class Posterior:
             prior.variances,
             prior.size,
         )
+
+    def state_at(self, answer: Warp) -> State:
+        """The fit's state with the answer's pose, and the weights that come closest to its shape."""
+        weights = self.state.organ.modes.weights_of(answer.displacements)
+        return replace(self.state, poses=answer.pose[None], weights=weights[None])
 
     def covariance(self, answer: Warp, points: Floats) -> Floats:
         covariance = np.empty((len(points), 3, 3))

@@ -100,10 +100,9 @@ class Registration:
 
     def with_transform(self, transform: Warp, problem: Problem) -> "Registration":
         """Another answer in place of the fit's. The other terms report on it anew, and it gets its own verdict."""
-        reports, fit = dict(self.reports), self.posterior.state
+        reports = dict(self.reports)
         if reporting := [term for term in problem.other_terms if term.name in reports]:
-            weights = self.organ.modes.weights_of(transform.displacements)
-            state = replace(fit, poses=transform.pose[None], weights=weights[None]).freed(None)
+            state = self.posterior.state_at(transform).freed(None)
             level = Level(problem.settings.kernel_scale)
             reports |= _first_rows({term.name: term.linearise(state, level) for term in reporting})
         diagnostics = replace(
