@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 import navlib
 from navlib import poses
 from navlib.simulation.sensors import Sensor, capture
+from navlib.simulation.simulator import Recipe, Simulator
 
 
 def points(path):
@@ -72,3 +73,16 @@ def test_fault_matches_nowhere_a_real_segmentation_finds_itself_and_no_other_pat
     moved = navlib.register(organ, seen.cloud).warp(organ.probes)
     assert np.linalg.norm(moved - poses.apply(seen.pose, organ.probes), axis=1).mean() < 1.5
     assert not navlib.register(organ, case.cloud).trusted
+
+
+@pytest.mark.parametrize("label", [1, 2], ids=["spleen", "kidney"])
+def test_another_organ_beats_the_best_rigid_fit_with_no_setting(data, label):
+    organ = navlib.prepare(data / "awkward/example_seg_fast_force_split.nii.gz", label=label)
+    deformation = Simulator(organ.solid).deform(2, Recipe(size=(3 * organ.scale, 7 * organ.scale)))
+    seen = capture(
+        deformation.warp(organ.solid.vertices), organ.solid.faces, Sensor(0.35, noise=0.7), 2, deformation.front
+    )
+    result = navlib.register(organ, seen.cloud)
+    errors = result.warp(organ.probes) - poses.apply(seen.pose, deformation.warp(organ.probes))
+    assert organ.anatomy is None and result.trusted
+    assert np.linalg.norm(errors, axis=1).mean() < deformation.size
